@@ -1,0 +1,66 @@
+"""The tracer: a small U-Net that gives a crack probability for every pixel."""
+
+import torch
+from torch import Tensor, nn
+
+STRIDE_PX = 16
+
+
+def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Block(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(convolution(channels, channels), convolution(channels, channels))
+
+    def forward(self, features: Tensor) -> Tensor:
+        change: Tensor = self.body(features)
+        return features + change
+
+
+class Tracer(nn.Module):
+    """Works at half resolution and unfolds to full: four times cheaper, and no detail is lost.
+
+    Nothing in it looks at the whole image, so a result does not depend on where a patch ends.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(
+            [
+                nn.Sequential(convolution(3, 16, 4, stride=2), convolution(16, 16)),
+                nn.Sequential(convolution(16, 32, stride=2), convolution(32, 32)),
+                nn.Sequential(convolution(32, 64, stride=2), Block(64)),
+                nn.Sequential(convolution(64, 96, stride=2), Block(96)),
+            ]
+        )
+        steps = ((96, 64), (64, 32), (32, 16))
+        self.narrow = nn.ModuleList(convolution(wide, slim, 1) for wide, slim in steps)
+        self.up = nn.ModuleList(convolution(slim, slim) for _, slim in steps)
+        last = nn.Conv2d(16, 4, 3, padding=1)
+        assert last.bias is not None
+        nn.init.constant_(last.bias, -3.0)  # cracks are rare
+        self.unfold = nn.Sequential(last, nn.PixelShuffle(2))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits (batch, rows, cols) for RGB images in 0..1 with sides that `STRIDE_PX` divides."""
+        features = torch.log(2 * images + 0.1)  # a shadow becomes an offset, not a lower contrast
+        skips = []
+        for stage in self.down:
+            features = stage(features)
+            skips.append(features)
+        for narrow, up, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
+            features = up(skip + nn.functional.interpolate(narrow(features), scale_factor=2.0))
+        logits: Tensor = self.unfold(features)
+        return logits[:, 0]
+
+    def training_loss(self, batch: dict[str, Tensor]) -> Tensor:
+        """Cross-entropy plus Dice, over the pixels whose label is known."""
+        logits, target, known = self(batch["img"]).float(), batch["crack"], batch["known"]
+        entropy = nn.functional.binary_cross_entropy_with_logits(logits, target, weight=known)
+        found, wanted = logits.sigmoid() * known, target * known
+        dice: Tensor = 1 - (2 * (found * wanted).sum() + 1) / (found.sum() + wanted.sum() + 1)
+        return 3 * entropy + dice

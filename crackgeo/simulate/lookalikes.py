@@ -1,0 +1,92 @@
+"""Things that are not cracks, but are long, dark or sharp. Each changes an image at random."""
+
+import cv2
+import numpy as np
+
+from crackgeo.arrays import Array
+from crackgeo.simulate.fractures import wander
+from crackgeo.simulate.textures import Shape, blend, blur, clouds, noise, with_grass
+
+
+def across_line(rng: np.random.Generator, shape: Shape) -> Array:
+    """Each pixel's signed distance from a straight or gently curved line."""
+    angle = rng.uniform(0, np.pi) if rng.random() < 0.7 else np.pi / 2 * rng.integers(2)
+    rows, cols = (np.arange(side, dtype=np.float32) - rng.uniform(0, side) for side in shape)
+    cos, sin = float(np.cos(angle)), float(np.sin(angle))
+    bend = rng.normal(0, 4e-4) * (rng.random() < 0.4)
+    along = rows[:, None] * cos - cols * sin
+    return np.asarray(rows[:, None] * sin + cols * cos + bend * along**2)
+
+
+def band(distance_px: Array, width_px: float, edge_px: float = 1.0) -> Array:
+    return np.asarray(((width_px / 2 - np.abs(distance_px)) / edge_px + 0.5).clip(0, 1))
+
+
+def paint(image: Array, rng: np.random.Generator) -> Array:
+    shape, width = image.shape[:2], rng.uniform(5, 45)
+    distance = across_line(rng, shape) + rng.uniform(0, 0.7) * noise(rng, shape, 3)
+    if rng.random() < 0.4:  # a double line, whose gap is a thin dark line
+        distance = np.abs(distance) - width / 2 - rng.uniform(1.5, 10)
+    wear = (rng.uniform(0.6, 1.6) + rng.uniform(0, 0.4) * clouds(rng, shape, 9)).clip(0, 1)
+    colour = np.array([(0.85, 0.85, 0.82), (0.8, 0.68, 0.3)][rng.integers(2)], np.float32)
+    grain = (image / image.mean(axis=(0, 1)).clip(0.05)).clip(0) ** 0.5
+    return blend(image, colour * grain * rng.uniform(0.8, 1.1), band(distance, width) * wear)
+
+
+def wire_or_joint(image: Array, rng: np.random.Generator) -> Array:
+    distance = across_line(rng, image.shape[:2])
+    if rng.random() < 0.3:
+        spacing = rng.uniform(12, 90)
+        distance = distance % spacing - spacing / 2
+    line = band(distance, rng.uniform(1, 7), rng.uniform(1, 3))
+    return blend(image, 0.0, line * rng.uniform(0.15, 0.7))
+
+
+def tyre_tracks(image: Array, rng: np.random.Generator) -> Array:
+    shape = image.shape[:2]
+    distance = np.abs(across_line(rng, shape)) - rng.uniform(10, 70)
+    rut = band(distance, rng.uniform(4, 25), rng.uniform(2, 8))
+    return blend(image, 0.0, rut * (rng.uniform(0.1, 0.35) + 0.06 * clouds(rng, shape, 12)))
+
+
+def seam(image: Array, rng: np.random.Generator) -> Array:
+    """Where two photos or two surfacings meet."""
+    other = np.roll(image, rng.integers(-40, 40, 2), axis=(0, 1)) * rng.uniform(0.65, 1.35)
+    return blend(image, other, (across_line(rng, image.shape[:2]) + 0.5).clip(0, 1))
+
+
+def shadow(image: Array, rng: np.random.Generator) -> Array:
+    shape = image.shape[:2]
+    if rng.random() < 0.5:
+        shade = (clouds(rng, shape, rng.uniform(25, 200)) > rng.uniform(0, 1)).astype(np.float32)
+    else:
+        shade = band(across_line(rng, shape), rng.uniform(10, 200))
+    skylight = np.array([0.85, 1, 1.2], np.float32) * rng.uniform(0.25, 0.7)
+    return blend(image, image * skylight, blur(shade, rng.uniform(0.8, 5)))
+
+
+def stain(image: Array, rng: np.random.Generator) -> Array:
+    shape = image.shape[:2]
+    spots = (clouds(rng, shape, rng.uniform(8, 40)) - rng.uniform(1.3, 2.2)).clip(0, 0.25) * 4
+    return blend(image, 0.0, spots * rng.uniform(0.2, 0.6))
+
+
+def sealant(image: Array, rng: np.random.Generator) -> Array:
+    shape = image.shape[:2]
+    path = wander(rng, rng.uniform(0, 1, 2) * shape[::-1], rng.uniform(0, 6.3), 300, 0.12)
+    tar = np.zeros(shape, np.float32)
+    cv2.polylines(tar, [path.astype(np.int32)], False, 1.0, int(rng.integers(12, 24)))
+    return blend(image, rng.uniform(0.15, 0.3), blur(tar, 0.8) * rng.uniform(0.6, 0.9))
+
+
+def vegetation(image: Array, rng: np.random.Generator) -> Array:
+    cover = clouds(rng, image.shape[:2], rng.uniform(30, 120), 5) - rng.uniform(0.2, 1.2)
+    return with_grass(image, (cover * 6).clip(0, 1), rng)
+
+
+def blank(image: Array, rng: np.random.Generator) -> Array:
+    """A vehicle's roof, or the ragged edge of the imagery."""
+    shape = image.shape[:2]
+    distance = across_line(rng, shape) + rng.choice([0, 4]) * noise(rng, shape, 8)
+    colour = [np.zeros(3), np.ones(3), np.full(3, 0.45), rng.uniform(0.1, 0.9, 3)][rng.integers(4)]
+    return blend(image, colour, (distance - 30).clip(0, 1))

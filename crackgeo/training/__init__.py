@@ -1,0 +1,1 @@
+"""Training of the shipped networks. It needs only torch, Ultralytics and the shards."""

@@ -1,0 +1,60 @@
+"""Batches for the tracer."""
+
+from collections import deque
+
+import cv2
+import numpy as np
+
+from crackgeo.arrays import Array
+from crackgeo.simulate import textures
+from crackgeo.training import scenes
+from crackgeo.training.pavement_boxes import recolour
+from crackgeo.training.shards import Example
+
+SHARES = {"masked": 0.08, "drone": 0.24, "ground": 0.2, "soil": 0.1, "asphalt": 0.35, "earth": 0.03}
+ZOOMS = {"masked": (0.45, 1.1), "drone": (0.9, 1.9), "ground": (0.8, 1.7), "soil": (0.6, 1.2)}
+FRESH_PER_BATCH = 0.35  # simulating a crop costs about as much as learning from it
+REMEMBERED = 4000
+
+
+class TracerCrops:
+    def __init__(self, examples: list[Example], batch_size: int, side_px: int) -> None:
+        self.by_kind = {kind: [e for e in examples if e.kind == kind] for kind in ZOOMS}
+        self.batch_size, self.side_px = batch_size, side_px
+        self.recent: deque[Array] = deque(maxlen=REMEMBERED)
+
+    def fresh(self, rng: np.random.Generator) -> Array:
+        """RGB, crack and known, as five channels."""
+        kind = rng.choice(list(SHARES), p=list(SHARES.values()))
+        shape, sun = (self.side_px, self.side_px), rng.uniform(0, 2 * np.pi)
+        width_px = float(np.exp(rng.uniform(np.log(0.8), np.log(9 if rng.random() < 0.2 else 3.5))))
+        if kind == "asphalt":
+            grain_px = float(np.exp(rng.uniform(np.log(1.2), np.log(6))))
+            scene = scenes.bare(textures.asphalt(rng, shape, grain_px, rng.uniform(0.1, 1), sun))
+            width_px = max(width_px, grain_px * rng.uniform(0.4, 0.9))
+        elif kind == "earth":
+            scene = scenes.bare(textures.soil(rng, shape, sun))
+        else:
+            example = self.by_kind[kind][rng.integers(len(self.by_kind[kind]))]
+            scene = scenes.real_crop(example, rng, self.side_px, rng.uniform(*ZOOMS[kind]))
+        if scene.crack.any():
+            strokes = []
+        else:
+            strokes = scenes.draw_cracks(rng, shape, width_px, network_share=0.22)
+        photo, scene = scenes.photographed(scenes.cracked(scene, strokes, rng, sun), rng)
+        # Nobody can place a crack's edge to the pixel, so the rim is not marked either way.
+        rim = (cv2.dilate(scene.crack.astype(np.uint8), scenes.LINE_PX) > 0) & ~scene.crack
+        return np.dstack([photo, scene.crack, scene.known & ~rim])
+
+    def __call__(self, rng: np.random.Generator, done: float) -> dict[str, Array]:
+        wanted = max(round(FRESH_PER_BATCH * self.batch_size), 10 * self.batch_size - len(self.recent))
+        self.recent.extend(self.fresh(rng) for _ in range(wanted))
+        crops = []
+        for pick in rng.integers(len(self.recent), size=self.batch_size):
+            crops.append(np.rot90(self.recent[pick], rng.integers(4))[:: rng.choice([-1, 1])])
+        stack = np.stack(crops)
+        return {
+            "img": np.stack([recolour(np.ascontiguousarray(crop[..., :3]), rng) for crop in stack]),
+            "crack": stack[..., 3].astype(np.float32),
+            "known": stack[..., 4].astype(np.float32),
+        }
