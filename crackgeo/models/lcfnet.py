@@ -27,7 +27,9 @@ def fourier_strips(harmonics: int) -> Tensor:
         along, across = cols * cos + rows * sin, rows * cos - cols * sin
         strip = torch.exp(-0.5 * (across / STRIP_SPREAD_PX) ** 2) * (along.abs() <= STRIP_PX / 2)
         phase = 2 * math.pi * orders * along / STRIP_PX
-        banks.append(torch.cat([strip[None], strip * phase.cos(), strip * phase.sin()]) / strip.sum())
+        banks.append(
+            torch.cat([strip[None], strip * phase.cos(), strip * phase.sin()]) / strip.sum()
+        )
     return torch.stack(banks)
 
 
@@ -56,7 +58,8 @@ class LCFConv(nn.Module):
         kernels = torch.einsum("cn,gnyx->gcyx", self.coefficients, self.basis)[:, :, None]
         shares = self.choose(features).softmax(dim=1).split(1, dim=1)
         responses = [
-            share * nn.functional.conv2d(features, kernel, padding=STRIP_PX // 2, groups=len(kernel))
+            share
+            * nn.functional.conv2d(features, kernel, padding=STRIP_PX // 2, groups=len(kernel))
             for share, kernel in zip(shares, kernels, strict=True)
         ]
         return sum(responses[1:], responses[0])

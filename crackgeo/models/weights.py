@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crackgeo.errors import InputError
+
 if TYPE_CHECKING:
     import torch
 
@@ -35,10 +37,16 @@ def build(card: Card) -> Any:
 
 
 def read_card(path: Path) -> Card:
-    from safetensors import safe_open
+    from safetensors import SafetensorError, safe_open
 
-    with safe_open(path, "numpy") as weights:
-        return Card(**json.loads(weights.metadata()["crackgeo"]))
+    try:
+        with safe_open(path, "numpy") as weights:
+            return Card(**json.loads(weights.metadata()["crackgeo"]))
+    except (SafetensorError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is not a crackgeo weights file. Make one with "
+            "'python -m crackgeo.training export'."
+        ) from error
 
 
 def load(path: Path) -> Any:

@@ -63,7 +63,9 @@ def crack(rng: np.random.Generator, shape: Shape, width_px: float, form: str) ->
     return strokes
 
 
-def network(rng: np.random.Generator, shape: Shape, width_px: float, cell_px: float) -> list[Stroke]:
+def network(
+    rng: np.random.Generator, shape: Shape, width_px: float, cell_px: float
+) -> list[Stroke]:
     """Alligator cracking or dried mud: the borders of uneven cells, some still unbroken."""
     reach = int(max(shape) + 2 * cell_px)
     cells = cv2.Subdiv2D((-reach, -reach, 3 * reach, 3 * reach))
@@ -130,7 +132,10 @@ def weathered(
     if rng.random() < 0.65:
         relief = -blur(groove, rng.uniform(0.6, 1.4)) * rng.uniform(1, 5)
         tone *= lit(relief, sun_rad, min(0.08 + depth * rng.uniform(0.3, 1.5), 0.8))
-    if rng.random() < 0.35:
-        margin = np.tanh(4 * blur(cover, rng.uniform(2, 6))) * filled
-        tone *= 1 + rng.uniform(-0.15, 0.25) * margin
+    if rng.random() < 0.4:
+        margin = np.tanh(4 * blur(cover, rng.uniform(1.2, 6))) * filled.clip(0)
+        tone *= 1 + rng.uniform(-0.12, 0.3) * margin
+    if rng.random() < 0.15:  # dust has filled it in places, and is paler than the ground
+        dust = (noise(rng, shape, 14) + rng.uniform(0, 1)).clip(0, 1)
+        tone += dust * (1 + min(depth, 0.45) * np.tanh(2 * blur(cover, 1.2)) - tone)
     return np.asarray(image * tone[..., None], dtype=np.float32)

@@ -58,11 +58,13 @@ def seam(image: Array, rng: np.random.Generator) -> Array:
 def shadow(image: Array, rng: np.random.Generator) -> Array:
     shape = image.shape[:2]
     if rng.random() < 0.5:
-        shade = (clouds(rng, shape, rng.uniform(25, 200)) > rng.uniform(0, 1)).astype(np.float32)
+        shade = (clouds(rng, shape, rng.uniform(25, 200)) > rng.uniform(-1, 1)).astype(np.float32)
     else:
         shade = band(across_line(rng, shape), rng.uniform(10, 200))
-    skylight = np.array([0.85, 1, 1.2], np.float32) * rng.uniform(0.25, 0.7)
-    return blend(image, image * skylight, blur(shade, rng.uniform(0.8, 5)))
+    skylight = np.array([0.85, 1, 1.2], np.float32) * rng.uniform(0.2, 0.65)
+    flat = rng.uniform(0, 0.5)  # without the sun, relief casts no shading of its own
+    shaded = (1 - flat) * blur(image, rng.uniform(0.3, 1)) + flat * blur(image, 6)
+    return blend(image, shaded * skylight, blur(shade, rng.uniform(0.8, 6)))
 
 
 def stain(image: Array, rng: np.random.Generator) -> Array:

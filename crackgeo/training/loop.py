@@ -33,7 +33,9 @@ class Schedule:
 
 def averaged_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
     state = torch.load(checkpoint, map_location="cpu", weights_only=True)["average"]
-    return {key.removeprefix("module."): value for key, value in state.items() if key != "n_averaged"}
+    return {
+        key.removeprefix("module."): value for key, value in state.items() if key != "n_averaged"
+    }
 
 
 def blend(average: list[torch.Tensor], latest: list[torch.Tensor], seen: Any) -> None:

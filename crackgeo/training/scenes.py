@@ -16,7 +16,7 @@ UNDER_CRACKS = (
     (lookalikes.sealant, 0.04),
     (lookalikes.seam, 0.12),
 )
-OVER_CRACKS = ((lookalikes.wire_or_joint, 0.12), (lookalikes.shadow, 0.2))
+OVER_CRACKS = ((lookalikes.wire_or_joint, 0.08), (lookalikes.shadow, 0.25))
 LINE_PX = np.ones((3, 3), np.uint8)
 
 
@@ -56,7 +56,9 @@ def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: fl
     matrix = cv2.getRotationMatrix2D(centre.tolist(), degrees, zoom)
     matrix[:, 2] += side_px / 2 - centre
     size = (side_px, side_px)
-    image = cv2.warpAffine(image, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    image = cv2.warpAffine(
+        image, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+    )
     crack, unknown = (
         cv2.warpAffine(layer.astype(np.float32), matrix, size, borderMode=cv2.BORDER_REFLECT) > 0.35
         for layer in (mask == 255, mask == 128)
@@ -72,7 +74,7 @@ def draw_cracks(
     rng: np.random.Generator, shape: tuple[int, int], width_px: float, network_share: float
 ) -> list[fractures.Stroke]:
     if rng.random() < network_share:
-        return fractures.network(rng, shape, width_px, rng.uniform(22, 70) + 8 * width_px)
+        return fractures.network(rng, shape, width_px, rng.uniform(22, 80) + 10 * width_px)
     return [
         stroke
         for form in rng.choice(fractures.FORMS, rng.choice([0, 1, 2], p=[0.18, 0.57, 0.25]))
@@ -80,11 +82,15 @@ def draw_cracks(
     ]
 
 
-def cracked(scene: Scene, strokes: list[fractures.Stroke], rng: np.random.Generator, sun: float) -> Scene:
+def cracked(
+    scene: Scene, strokes: list[fractures.Stroke], rng: np.random.Generator, sun: float
+) -> Scene:
     """Add cracks that are faint, but never so faint against this ground that they are a guess."""
     image, shape = scene.image, scene.crack.shape
     grey = image[..., 1]
-    clutter = float(np.abs(textures.blur(grey, 0.8) - textures.blur(grey, 4)).mean() / (grey.mean() + 0.01))
+    clutter = float(
+        np.abs(textures.blur(grey, 0.8) - textures.blur(grey, 4)).mean() / (grey.mean() + 0.01)
+    )
     for change, odds in UNDER_CRACKS:
         if rng.random() < odds and not (scene.crack.any() or not scene.known.all()):
             image = change(image, rng)
@@ -95,7 +101,11 @@ def cracked(scene: Scene, strokes: list[fractures.Stroke], rng: np.random.Genera
         least = (0.06 + 1.9 * clutter) / min(width_px / 1.6, 1) + 0.012 * width_px
         depth = min(least * np.exp(1.4 * rng.random() ** 1.5), 0.9)
         image = fractures.weathered(image, cover, rng, depth, sun)
-        crack = crack | (cover > 0.5) | (cv2.dilate(fractures.centre_lines(strokes, shape), LINE_PX) > 0)
+        crack = (
+            crack
+            | (cover > 0.5)
+            | (cv2.dilate(fractures.centre_lines(strokes, shape), LINE_PX) > 0)
+        )
     return Scene(image, crack, scene.known | crack)
 
 
@@ -110,7 +120,9 @@ def photographed(scene: Scene, rng: np.random.Generator) -> tuple[Image, Scene]:
             before, image = image, hide(image, rng)
             hidden = (before != image).any(axis=2)
             scene = replace(scene, crack=scene.crack & ~hidden, known=scene.known | hidden)
-    image = textures.blur(image, rng.uniform(0.3, 0.8) if rng.random() < 0.8 else rng.uniform(0.8, 1.3))
+    image = textures.blur(
+        image, rng.uniform(0.3, 0.8) if rng.random() < 0.8 else rng.uniform(0.8, 1.3)
+    )
     if rng.random() < 0.4:  # cameras sharpen
         image = image + rng.uniform(0.3, 1.5) * (image - textures.blur(image, rng.uniform(1, 2.5)))
     image = image + textures.noise(rng, scene.crack.shape, 1)[..., None] * rng.uniform(0, 0.015)

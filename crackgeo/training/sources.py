@@ -33,7 +33,8 @@ def rdd2022(folders: list[Path], split_csv: Path, split: str) -> Iterator[Exampl
         boxes = []
         for item in ElementTree.parse(files[f"{photo.stem}.xml"]).iter("object"):
             left, top, right, bottom = (
-                float(item.findtext(f"bndbox/{side}", "")) for side in ("xmin", "ymin", "xmax", "ymax")
+                float(item.findtext(f"bndbox/{side}", ""))
+                for side in ("xmin", "ymin", "xmax", "ymax")
             )
             label = item.findtext("name", "").replace("Block crack", "D20")
             boxes.append((label, left, top, right, bottom))

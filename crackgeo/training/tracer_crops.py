@@ -12,7 +12,7 @@ from crackgeo.training.pavement_boxes import recolour
 from crackgeo.training.shards import Example
 
 SHARES = {"masked": 0.08, "drone": 0.24, "ground": 0.2, "soil": 0.1, "asphalt": 0.35, "earth": 0.03}
-ZOOMS = {"masked": (0.45, 1.1), "drone": (0.9, 1.9), "ground": (0.8, 1.7), "soil": (0.6, 1.2)}
+ZOOMS = {"masked": (0.45, 1.1), "drone": (0.9, 2.2), "ground": (0.8, 2.4), "soil": (0.6, 1.2)}
 FRESH_PER_BATCH = 0.35  # simulating a crop costs about as much as learning from it
 REMEMBERED = 4000
 
@@ -29,9 +29,9 @@ class TracerCrops:
         shape, sun = (self.side_px, self.side_px), rng.uniform(0, 2 * np.pi)
         width_px = float(np.exp(rng.uniform(np.log(0.8), np.log(9 if rng.random() < 0.2 else 3.5))))
         if kind == "asphalt":
-            grain_px = float(np.exp(rng.uniform(np.log(1.2), np.log(6))))
+            grain_px = float(np.exp(rng.uniform(np.log(1.3), np.log(9))))
             scene = scenes.bare(textures.asphalt(rng, shape, grain_px, rng.uniform(0.1, 1), sun))
-            width_px = max(width_px, grain_px * rng.uniform(0.4, 0.9))
+            width_px = max(width_px, grain_px * rng.uniform(0.3, 0.8))
         elif kind == "earth":
             scene = scenes.bare(textures.soil(rng, shape, sun))
         else:
@@ -47,7 +47,9 @@ class TracerCrops:
         return np.dstack([photo, scene.crack, scene.known & ~rim])
 
     def __call__(self, rng: np.random.Generator, done: float) -> dict[str, Array]:
-        wanted = max(round(FRESH_PER_BATCH * self.batch_size), 10 * self.batch_size - len(self.recent))
+        wanted = max(
+            round(FRESH_PER_BATCH * self.batch_size), 10 * self.batch_size - len(self.recent)
+        )
         self.recent.extend(self.fresh(rng) for _ in range(wanted))
         crops = []
         for pick in rng.integers(len(self.recent), size=self.batch_size):

@@ -1,0 +1,87 @@
+"""Which stretches of today's cracks are longer or wider than was last reported."""
+
+import numpy as np
+import pandas as pd
+
+from crackgeo.arrays import Array, Mask
+from crackgeo.cracks.measures import LEAST_WIDTH_PX
+from crackgeo.cracks.stations import along, clusters, runs, xy
+
+LEAST_GROWTH_PX = 30
+LIKELY_ABSENT, SURELY_ABSENT = 0.45, 0.65
+LEAST_SCORE = 0.55
+GAP_PX = 14
+LEAST_WIDENED_PX = 80
+LEAST_WIDENING_PX = 1.0  # the paper's zeta is 2
+ETA = 0.15  # the paper's least growth in area, here the area of the valley across the crack
+WIDTH_REACH = 15  # stations to each side
+
+
+def per_cluster(stations: pd.DataFrame, chosen: Mask, gsd_m: float, *values: Array) -> list[Array]:
+    """The length of the cluster that each chosen station is in, then its mean of each value."""
+    cluster = clusters(xy(stations)[chosen], GAP_PX * gsd_m)
+    steps = stations["step_m"].to_numpy()[chosen]
+    lengths = np.bincount(cluster, steps)
+    means = [
+        np.bincount(cluster, steps * np.nan_to_num(value[chosen])) / lengths for value in values
+    ]
+    results = np.zeros((1 + len(values), len(stations)))
+    results[:, chosen] = np.array([lengths, *means])[:, cluster]
+    return list(results)
+
+
+def closed(paths: Array, chosen: Mask, allowed: Mask, gap: int) -> Mask:
+    """`chosen`, with the short runs filled in that touch it along a path."""
+    run = runs(paths, chosen)
+    touches = np.bincount(run, along(paths, chosen * 1.0, 1))[run] > 0
+    short = (np.bincount(run) <= gap) & (np.bincount(run, ~allowed) == 0)
+    return np.asarray(chosen | (touches & short[run]))
+
+
+def lengthening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Mask]:
+    """The stations to report as added, and those that were absent but do not yet add up.
+
+    `absence` is what the imagery says; `recorded` marks ground where the history has a crack.
+    """
+    paths, absence = today["path"].to_numpy(), today["absence"].to_numpy()
+    possible = ~(today["recorded"] | today["sealed"]).to_numpy()
+    steady = along(paths, np.where(possible, absence, 0), 4)
+    fresh = possible & np.isfinite(absence) & (steady > LIKELY_ABSENT)
+    length_m, sureness, score = per_cluster(today, fresh, gsd_m, absence, today["score"].to_numpy())
+    plausible = fresh & (sureness > SURELY_ABSENT)
+    added = plausible & (length_m >= today["length_limit_m"].to_numpy()) & (score > LEAST_SCORE)
+    added = closed(paths, added, possible, 12)
+    return added, plausible & ~added
+
+
+def widening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Array, Array]:
+    """The widened stations, each station's change in width, and its limit.
+
+    Blur widens a line but does not darken it, and a low sun darkens it but does not widen it:
+    an opening must do both.
+    """
+    paths = today["path"].to_numpy()
+    usable = (
+        today[["width_mm", "darkness_mm", "base_width_mm", "base_darkness_mm"]].notna().all(axis=1)
+    )
+
+    def steady(column: pd.Series) -> Array:
+        return along(paths, column.where(usable).to_numpy(float), WIDTH_REACH)
+
+    change_mm = steady(today["width_mm"] - today["base_width_mm"])
+    change_mm[along(paths, usable.to_numpy(float), WIDTH_REACH) < 0.6] = np.nan
+    pixel_mm = 1000 * np.fmax(today["base_gsd_m"].to_numpy(), gsd_m)
+    # Cracks seldom close, so what seems to narrow shows how noisy this survey's widths are.
+    narrowed_mm = -change_mm[change_mm < 0]
+    noise_mm = 1.48 * np.median(narrowed_mm) if len(narrowed_mm) else 0.0
+    limit_mm = np.maximum(LEAST_WIDENING_PX * pixel_mm, 3 * noise_mm)
+    wider = (change_mm > limit_mm) & (steady(today["width_mm"]) >= LEAST_WIDTH_PX * pixel_mm)
+    base_darkness = steady(today["base_darkness_mm"])
+    least_darker = np.maximum(ETA, 0.5 * change_mm / steady(today["base_width_mm"]))
+    wider &= steady(today["darkness_mm"]) > (1 + least_darker) * base_darkness
+    # Most of a run must agree, since one pothole or junction can lift a mean.
+    agreeing = (today["width_mm"] - today["base_width_mm"] > limit_mm / 2).to_numpy(float)
+    wider &= along(paths, agreeing, WIDTH_REACH) > 0.7
+    (length_m,) = per_cluster(today, wider, gsd_m)
+    wider &= length_m >= LEAST_WIDENED_PX * gsd_m
+    return closed(paths, wider, np.nan_to_num(change_mm) > limit_mm / 2, 10**9), change_mm, limit_mm

@@ -1,0 +1,1 @@
+"""Step 4: join ridge pixels from all patches into cracks with centre lines."""

@@ -1,0 +1,96 @@
+"""Decide which lines are cracks, and which belong together, with the detector's boxes."""
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.spatial import KDTree
+
+from crackgeo.arrays import Array, Points
+from crackgeo.cracks import skeleton
+from crackgeo.cracks.stations import SPACING_PX, clusters, inside, linked, subset, xy
+from crackgeo.detect.networks import CRACK_LABELS
+from crackgeo.place.tiles import Tile
+
+LEAST_CRACK_PX = 24
+LEAST_STRONG_PX = 10
+SAME_CRACK_PX = 20  # pieces this close are one discontinuous crack
+SURE_BOX = 0.5
+COLUMNS = ["x", "y", "path", "step_m", "score", "width_mm", "darkness_mm"]
+
+
+def traced(ridges: pd.DataFrame, frame: Tile) -> pd.DataFrame:
+    """Stations along every ridge. `frame` is the tile whose pixels `ridges` counts in."""
+    pixels = ridges[["col", "row"]].to_numpy(float)
+    lines = skeleton.bridged(skeleton.without_spurs(skeleton.chains(pixels)))
+    if not len(lines):
+        return pd.DataFrame(np.empty((0, len(COLUMNS))), columns=COLUMNS).astype({"path": int})
+    tree = KDTree(pixels)
+    points, paths = skeleton.vertices(lines)
+    free = ~pd.DataFrame(points).duplicated(keep=False).to_numpy()  # junctions must stay shared
+    nudges = ridges[["d_col", "d_row"]].to_numpy()[tree.query(points)[1]] * free[:, None]
+    lines = skeleton.smoothed(points + nudges, paths)
+
+    lengths = shapely.length(lines)
+    counts = np.maximum(np.round(lengths / SPACING_PX), 1).astype(int) + 1
+    paths = np.repeat(np.arange(len(lines)), counts)
+    order = np.arange(len(paths)) - np.repeat(np.cumsum(counts) - counts, counts)
+    corners, owners = shapely.get_coordinates(lines, return_index=True)
+    steps = np.linalg.norm(np.diff(corners, axis=0), axis=1)
+    # One running distance over all lines, with a gap between them, lets one call place every station.
+    distance = np.concatenate([[0], np.cumsum(np.where(np.diff(owners) == 0, steps, 1.0))])
+    spacing = (lengths / (counts - 1))[paths]
+    wanted = distance[np.searchsorted(owners, paths)] + order * spacing
+    at = np.column_stack([np.interp(wanted, distance, axis) for axis in corners.T])
+
+    away, nearest = tree.query(at)
+    measured, on_ridge = ridges.iloc[nearest], np.where(away < 2.5, 1, np.nan)
+    is_end = (order == 0) | (order == counts[paths] - 1)
+    values = (
+        *frame.to_world(at).T,
+        paths,
+        spacing * np.where(is_end, 0.5, 1) * frame.gsd_m,
+        np.nan_to_num(measured["score"].to_numpy(float) * on_ridge),
+        measured["width_px"].to_numpy() * on_ridge * frame.gsd_m * 1000,
+        measured["darkness_px"].to_numpy() * on_ridge * frame.gsd_m * 1000,
+    )
+    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+
+
+def box_score(points: Points, boxes: gpd.GeoDataFrame, labels: tuple[str, ...]) -> Array:
+    """Per point, the best score of the boxes with these labels that hold it."""
+    boxes = boxes[boxes["label"].isin(labels)]
+    held, holders = inside(points, boxes.geometry.to_numpy())
+    best = np.zeros(len(points))
+    np.maximum.at(best, held, boxes["score"].to_numpy(float)[holders])
+    return best
+
+
+def assemble(
+    ridges: pd.DataFrame, boxes: gpd.GeoDataFrame, frame: Tile, threshold: float
+) -> pd.DataFrame:
+    """Stations of the survey's cracks, numbered by `crack`, with `box_score` and `sealed`."""
+    stations = traced(ridges, frame)
+    points, gsd_m = xy(stations), frame.gsd_m
+    stations["box_score"] = box_score(points, boxes, CRACK_LABELS)
+    stations["sealed"] = box_score(points, boxes, ("Repair",)) > np.maximum(
+        SURE_BOX, stations["box_score"]
+    )
+    stations.loc[stations["sealed"], ["width_mm", "darkness_mm"]] = np.nan  # tar is not an opening
+
+    # A sure crack box vouches for a line that the tracer alone finds too faint.
+    strong = (stations["score"] > threshold) | (stations["box_score"] > SURE_BOX)
+    piece = clusters(points, 1.5 * SPACING_PX * gsd_m)
+    length_px, strong_px = (
+        np.bincount(piece, stations["step_m"] * part)[piece] / gsd_m for part in (1, strong)
+    )
+    stations = subset(stations, (length_px >= LEAST_CRACK_PX) & (strong_px >= LEAST_STRONG_PX))
+
+    points = xy(stations)
+    crack = clusters(points, SAME_CRACK_PX * gsd_m)
+    networks = boxes[(boxes["label"] == "D20") & (boxes["score"] > SURE_BOX)]
+    held, holders = inside(points, networks.geometry.to_numpy())
+    groups = linked(
+        len(points) + len(networks), np.column_stack([crack[held], len(points) + holders])
+    )
+    return stations.assign(crack=pd.factorize(groups[crack])[0]).reset_index(drop=True)

@@ -1,0 +1,82 @@
+"""Ridge pixels to smooth lines. All of a survey is joined at once, so patches leave no mark."""
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from crackgeo.arrays import Array, Points
+from crackgeo.cracks.stations import along
+
+SPUR_PX = 9.0
+BRIDGE_PX = 12.0
+
+
+def merged(lines: Array) -> Array:
+    """The same lines, broken only at junctions, in an order that depends only on their shape."""
+    whole = shapely.normalize(shapely.line_merge(shapely.multilinestrings(lines)))
+    return np.asarray(shapely.get_parts(whole))
+
+
+def chains(pixels: Points) -> Array:
+    tree = KDTree(pixels)
+    a, b = (pixels[end] for end in tree.query_pairs(1.5, output_type="ndarray").T)
+    # A diagonal step is a shortcut, not a link, where its two pixels share a straight neighbour.
+    corners = (np.column_stack([a[:, 0], b[:, 1]]), np.column_stack([b[:, 0], a[:, 1]]))
+    shortcut = (a != b).all(axis=1) & np.any([tree.query(c)[0] == 0 for c in corners], axis=0)
+    return merged(shapely.linestrings(np.stack([a, b], axis=1)[~shortcut]))
+
+
+def ends(lines: Array) -> tuple[Points, Array]:
+    """Both ends of every line (n, 2, 2), and whether each is a tip that meets no other."""
+    points = np.stack([shapely.get_coordinates(shapely.get_point(lines, i)) for i in (0, -1)], 1)
+    _, node, meeting = np.unique(
+        points.reshape(-1, 2), axis=0, return_inverse=True, return_counts=True
+    )
+    return points, (meeting[node] == 1).reshape(-1, 2)
+
+
+def without_spurs(lines: Array) -> Array:
+    tips = ends(lines)[1].sum(axis=1)
+    return merged(lines[(tips != 1) | (shapely.length(lines) >= SPUR_PX)])
+
+
+def bridged(lines: Array) -> Array:
+    """Join tips that face each other over a short gap, as where grit lies in a crack."""
+    points, is_tip = ends(lines)
+    back = [shapely.line_interpolate_point(lines, reach) for reach in (8, -8)]
+    heading = (points - np.stack([shapely.get_coordinates(b) for b in back], axis=1))[is_tip]
+    heading /= np.maximum(np.linalg.norm(heading, axis=1, keepdims=True), 1e-9)
+    tips, owner = points[is_tip], np.nonzero(is_tip)[0]
+    a, b = KDTree(tips).query_pairs(BRIDGE_PX, output_type="ndarray").T
+    gap = tips[b] - tips[a]
+    length = np.linalg.norm(gap, axis=1)
+    facing = np.minimum((gap * heading[a]).sum(axis=1), -(gap * heading[b]).sum(axis=1)) / length
+    taken: set[int] = set()
+    bridges = []
+    for pair in np.lexsort((b, a, length)):
+        if (
+            facing[pair] > 0.4
+            and owner[a[pair]] != owner[b[pair]]
+            and not {a[pair], b[pair]} & taken
+        ):
+            taken |= {a[pair], b[pair]}
+            bridges.append(shapely.LineString(tips[[a[pair], b[pair]]]))
+    return merged(np.array([*lines, *bridges], object))
+
+
+def vertices(lines: Array) -> tuple[Points, Array]:
+    """Points about a pixel apart, and the line that each is on."""
+    points, paths = shapely.get_coordinates(shapely.segmentize(lines, 1.5), return_index=True)
+    return points, paths
+
+
+def smoothed(points: Points, paths: Array) -> Array:
+    """Lines without the pixel staircase, which would add up to 8% to a length. Ends stay put."""
+    origin = points.min(axis=0)
+    smooth = points - origin
+    for _ in range(2):
+        smooth = np.column_stack([along(paths, axis, 2) for axis in smooth.T])
+    is_end = (paths != np.roll(paths, 1)) | (paths != np.roll(paths, -1))
+    is_end[[0, -1]] = True
+    smooth = np.where(is_end[:, None], points, smooth + origin)
+    return np.asarray(shapely.linestrings(smooth, indices=paths))

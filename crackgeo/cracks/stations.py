@@ -1,0 +1,76 @@
+"""Centre lines as a table of stations, a couple of pixels apart.
+
+Every table has `x` and `y` in metres, and `path`: the rows of one unbranched stretch share it,
+and follow each other in order. `step_m` is the length of line that a station stands for.
+"""
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from crackgeo.arrays import Array, Mask, Points
+
+SPACING_PX = 2.0
+
+
+def xy(stations: pd.DataFrame) -> Points:
+    return np.asarray(stations[["x", "y"]].to_numpy(float))
+
+
+def runs(paths: Array, chosen: Mask) -> Array:
+    """A number for each unbroken run of chosen, or of other, stations along a path."""
+    breaks = (paths[1:] != paths[:-1]) | (chosen[1:] != chosen[:-1])
+    return np.concatenate([[0], np.cumsum(breaks)])[: len(paths)].astype(int)
+
+
+def subset(stations: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
+    """The chosen stations, with a new path wherever others were left out."""
+    chosen = np.asarray(chosen)
+    return stations.assign(path=runs(stations["path"].to_numpy(), chosen))[chosen]
+
+
+def along(paths: Array, values: Array, reach: int) -> Array:
+    """The mean of each value and its neighbours on the same path, leaving out NaN."""
+    stretch = runs(paths, np.zeros(len(paths), bool))
+    index = np.arange(len(paths))
+    low = np.maximum(index - reach, np.searchsorted(stretch, stretch, "left"))
+    high = np.minimum(index + reach + 1, np.searchsorted(stretch, stretch, "right"))
+    total, count = (
+        np.concatenate([[0], np.cumsum(part, dtype=float)])
+        for part in (np.nan_to_num(values), np.isfinite(values))
+    )
+    known = count[high] - count[low]
+    return np.where(known > 0, (total[high] - total[low]) / np.maximum(known, 1), np.nan)
+
+
+def linked(count: int, pairs: Array) -> Array:
+    """A group number for each of `count` things, of which `pairs` (n, 2) belong together."""
+    graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def clusters(points: Points, gap: float) -> Array:
+    return linked(len(points), KDTree(points).query_pairs(gap, output_type="ndarray"))
+
+
+def inside(points: Points, polygons: Array) -> tuple[Array, Array]:
+    """Matching indices of points, and of the polygons that hold them."""
+    holders, held = shapely.STRtree(shapely.points(points)).query(polygons, "contains")
+    return held, holders
+
+
+def centre_lines(stations: pd.DataFrame, key: str, tolerance_m: float) -> pd.Series:
+    """A MultiLineString for each value of the column `key`."""
+    owners, names = pd.factorize(stations[key])
+    stretch = runs(stations["path"].to_numpy() * (len(names) + 1) + owners, owners < 0)
+    drawn = np.bincount(stretch)[stretch] > 1
+    if not drawn.any():
+        return pd.Series([], index=names[:0], dtype=object)
+    _, first, numbers = np.unique(stretch[drawn], return_index=True, return_inverse=True)
+    lines = shapely.simplify(shapely.linestrings(xy(stations)[drawn], indices=numbers), tolerance_m)
+    order = np.argsort(owners[drawn][first], kind="stable")
+    present, groups = np.unique(owners[drawn][first][order], return_inverse=True)
+    return pd.Series(shapely.multilinestrings(lines[order], indices=groups), index=names[present])

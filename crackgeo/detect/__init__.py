@@ -1,0 +1,1 @@
+"""Step 3: run the networks over patches or plain photos."""

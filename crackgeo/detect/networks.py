@@ -1,0 +1,77 @@
+"""Crack probability and boxes for batches of equally sized images."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from crackgeo.arrays import Array, Image, Points
+from crackgeo.detect.runtime import Models
+from crackgeo.place.source import NODATA_GREY
+
+CRACK_LABELS = ("D00", "D10", "D20", "crack")
+SUPPRESSION_IOU = 0.6
+TRACER_STRIDE_PX, DETECTOR_STRIDE_PX = 16, 32
+
+
+@dataclass(frozen=True)
+class Boxes:
+    corners_px: Points  # (n, 4, 2), counted from the image's corner
+    labels: Array
+    scores: Array
+    view: str
+    oriented: bool
+
+
+def padded(images: list[Image], stride_px: int, border: int) -> Array:
+    below, right = (-side % stride_px for side in images[0].shape[:2])
+    grey = (NODATA_GREY,) * 3
+    return np.stack([cv2.copyMakeBorder(i, 0, below, 0, right, border, value=grey) for i in images])
+
+
+def crack_probability(models: Models, images: list[Image]) -> Array:
+    rows, cols = images[0].shape[:2]
+    batch = padded(images, TRACER_STRIDE_PX, cv2.BORDER_REPLICATE)
+    return models.network(models.tracer)(batch)[0][:, :rows, :cols]
+
+
+def find_boxes(
+    models: Models, images: list[Image], zoom: float, min_score: float, from_drone: bool
+) -> list[Boxes]:
+    full = np.array(images[0].shape[1::-1])
+    size = np.maximum((full * zoom).round(), 1).astype(int)
+    small = [cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA) for image in images]
+    batch = padded(small, DETECTOR_STRIDE_PX, cv2.BORDER_CONSTANT)
+    candidates, is_drone = models.network(models.detector, from_drone)(batch)
+    classes = np.array(models.detector.card.classes)
+    return [
+        suppressed(rows.T, classes, min_score, full / size, "drone" if drone else "ground")
+        for rows, drone in zip(candidates, is_drone, strict=True)
+    ]
+
+
+def suppressed(rows: Array, classes: Array, min_score: float, scale: Array, view: str) -> Boxes:
+    """Rows hold centre, size, class scores and perhaps an angle.
+
+    Ultralytics' own suppression gives up on a busy machine and caps the count, so OpenCV's is used.
+    """
+    oriented = rows.shape[1] > 4 + len(classes)
+    anchors, kinds = np.nonzero(rows[:, 4 : 4 + len(classes)] >= min_score)
+    rows = rows[anchors].astype(float)
+    scores = rows[np.arange(len(rows)), 4 + kinds]
+    degrees = np.degrees(rows[:, -1]) * oriented
+    shapes = [
+        ((x, y), (w, h), turn) for (x, y, w, h), turn in zip(rows[:, :4], degrees, strict=True)
+    ]
+    if oriented:
+        apart = [
+            ((x + 1e4 * kind, y), *rest)
+            for ((x, y), *rest), kind in zip(shapes, kinds, strict=True)
+        ]
+        kept = cv2.dnn.NMSBoxesRotated(apart, scores.tolist(), 0, SUPPRESSION_IOU / 2)
+    else:
+        upright = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]]).tolist()
+        kept = cv2.dnn.NMSBoxesBatched(upright, scores.tolist(), kinds.tolist(), 0, SUPPRESSION_IOU)
+    best = np.array(kept, int)
+    corners = np.reshape([cv2.boxPoints(shapes[index]) for index in best], (-1, 4, 2)) * scale
+    return Boxes(corners, classes[kinds[best]], scores[best], view, oriented)

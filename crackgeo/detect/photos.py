@@ -1,0 +1,142 @@
+"""Detection on plain photos, which have no place on a map."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+from rich.progress import track
+
+from crackgeo.arrays import Array, Image, Mask
+from crackgeo.catalog.surveys import files_under
+from crackgeo.cracks.assemble import LEAST_CRACK_PX
+from crackgeo.detect.networks import Boxes, crack_probability, find_boxes
+from crackgeo.detect.patches import HALO_PX
+from crackgeo.detect.ridges import faint_mask
+from crackgeo.detect.runtime import Models
+from crackgeo.errors import InputError
+from crackgeo.files import write_text
+from crackgeo.place.tiles import PATCH_PX
+from crackgeo.workers import console
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+WHOLE_VIEW_PX = 400  # about the size at which the detector learnt whole photos
+MOST_PIXELS = 110e6
+LEAST_STRONG_PIXELS = 30
+
+
+def find_photos(paths: list[Path], output: Path) -> list[Path]:
+    photos = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Name photos, or folders of them.")
+        if path.is_dir():
+            photos += [f for f in files_under(path) if f.suffix.lower() in SUFFIXES]
+        else:
+            photos.append(path)
+        if output.resolve() == (path if path.is_dir() else path.parent).resolve():
+            raise InputError(
+                f"Masks in {output} could replace photos there. Choose another --output."
+            )
+    photos = [
+        photo for photo in dict.fromkeys(photos) if photo.parent.resolve() != output.resolve()
+    ]
+    if not photos:
+        raise InputError(f"There are no photos in {', '.join(map(str, paths))}.")
+    stem, count = Counter(photo.stem.casefold() for photo in photos).most_common(1)[0]
+    if count > 1:
+        twins = " and ".join([str(p) for p in photos if p.stem.casefold() == stem][:2])
+        raise InputError(f"{twins} would share one mask. Rename one, or run them apart.")
+    return photos
+
+
+def read_upright(path: Path) -> Image:
+    """As a viewer shows it, with the EXIF orientation applied."""
+    try:
+        with PIL.Image.open(path) as photo:
+            if photo.width * photo.height > MOST_PIXELS:
+                raise PIL.Image.DecompressionBombError
+            if photo.mode.startswith(("I", "F")):
+                raise InputError(f"{path} has more than 8 bits per pixel. Save it with 8.")
+            return np.asarray(PIL.ImageOps.exif_transpose(photo).convert("RGB"))
+    except PIL.Image.DecompressionBombError:
+        raise InputError(
+            f"{path} has over {MOST_PIXELS / 1e6:.0f} megapixels. Give an orthomosaic to 'crackgeo run'."
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path} is damaged or not a photo. Copy it again.") from error
+
+
+def crack_mask(models: Models, image: Image) -> Mask:
+    """Lines that are strong somewhere and long enough, followed for as far as they are faint."""
+    probability = np.empty(image.shape[:2], np.float32)
+    for top in range(0, image.shape[0], PATCH_PX):
+        for left in range(0, image.shape[1], PATCH_PX):
+            above, before, reach = min(top, HALO_PX), min(left, HALO_PX), PATCH_PX + HALO_PX
+            (part,) = crack_probability(
+                models, [image[top - above : top + reach, left - before : left + reach]]
+            )
+            probability[top : top + PATCH_PX, left : left + PATCH_PX] = part[above:, before:][
+                :PATCH_PX, :PATCH_PX
+            ]
+    threshold = models.tracer.card.threshold
+    count, pieces, boxes, _ = cv2.connectedComponentsWithStats(
+        faint_mask(probability, threshold).view(np.uint8)
+    )
+    kept = np.bincount(pieces[probability > threshold], minlength=count) >= LEAST_STRONG_PIXELS
+    kept &= np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= LEAST_CRACK_PX
+    kept[0] = False
+    return np.asarray(kept[pieces])
+
+
+def photo_boxes(models: Models, image: Image, min_score: float) -> Boxes:
+    """A vehicle's photo is taken in whole. A large one from a drone is looked at closely."""
+    zoom = models.detector.card.zoom
+    whole = min(zoom, WHOLE_VIEW_PX / min(image.shape[:2]))
+    (boxes,) = find_boxes(models, [image], whole, min_score, from_drone=False)
+    if boxes.view == "drone" and whole < zoom:
+        (boxes,) = find_boxes(models, [image], zoom, min_score, from_drone=True)
+    return boxes
+
+
+def as_records(name: str, boxes: Boxes, size_px: Array) -> list[dict[str, object]]:
+    records = []
+    for corners, label, score in zip(boxes.corners_px, boxes.labels, boxes.scores, strict=True):
+        low, high = corners.min(axis=0).clip(0, size_px), corners.max(axis=0).clip(0, size_px)
+        bbox = np.round([*low, *(high - low)], 1).tolist()
+        record = {
+            "image": name,
+            "label": label,
+            "score": round(score, 4),
+            "bbox": bbox,
+            "view": boxes.view,
+        }
+        records.append(
+            record | {"corners": corners.round(1).tolist()} if boxes.oriented else record
+        )
+    return records
+
+
+def detect_photos(
+    paths: list[Path], output: Path, models: Models, min_score: float | None
+) -> list[InputError]:
+    """Write a mask per photo and detections.json. Returns the faults of the photos left out."""
+    photos, records, faults = find_photos(paths, output), [], []
+    output.mkdir(parents=True, exist_ok=True)
+    min_score = models.detector.card.threshold if min_score is None else min_score
+    for photo in track(photos, "detecting", console=console):
+        try:
+            image = read_upright(photo)
+        except InputError as fault:
+            faults.append(fault)
+            continue
+        mask = PIL.Image.fromarray(crack_mask(models, image) * np.uint8(255))
+        mask.save(output / f"{photo.stem}.png", compress_level=1)
+        records += as_records(
+            photo.name, photo_boxes(models, image, min_score), np.array(mask.size)
+        )
+    write_text(output / "detections.json", json.dumps(records, indent=1))
+    return faults

@@ -1,0 +1,129 @@
+"""From crack probability to one-pixel ridges, each pixel with the width measured across it."""
+
+import cv2
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.spatial import KDTree
+from skimage.morphology import skeletonize
+
+from crackgeo.arrays import Array, Mask, Points
+from crackgeo.place.source import Picture, warp
+
+FAINT_SHARE = 0.4  # of the threshold: a line may run on this faintly if it is strong elsewhere
+NODATA_MARGIN_PX = 4
+NEIGHBOURHOOD_PX = 6.0
+PROFILE_STEP_PX = 0.5
+PROFILE_OFFSETS_PX = np.arange(-18, 18.1, PROFILE_STEP_PX)
+CENTRE = len(PROFILE_OFFSETS_PX) // 2
+
+
+def faint_mask(probability: Array, threshold: float) -> Mask:
+    return cv2.GaussianBlur(probability, (5, 5), 0.8) > FAINT_SHARE * threshold
+
+
+def sample(image: Array, col_row: Points, method: int = cv2.INTER_LINEAR) -> Array:
+    """The image's values at (n, m, 2) positions. OpenCV takes under 32,768 rows at a time."""
+    chunks = [
+        warp(image, col_row[at : at + 30_000], method) for at in range(0, len(col_row), 30_000)
+    ]
+    return np.concatenate(chunks) if chunks else np.empty(col_row.shape[:2], image.dtype)
+
+
+def neighbour_means(points: Points, radius: float) -> sparse.csr_array:
+    """A matrix that averages each point with those around it."""
+    pairs = KDTree(points).query_pairs(radius, output_type="ndarray")
+    links = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(len(points),) * 2)
+    links = links + links.T + sparse.eye_array(len(points))
+    return sparse.csr_array(links / links.sum(axis=1)[:, None])
+
+
+def normals_of(points: Points, means: sparse.csr_array) -> Points:
+    centre = means @ points
+    xx, yy = (means @ points**2 - centre**2).T
+    xy = means @ points.prod(axis=1) - centre.prod(axis=1)
+    along = 0.5 * np.arctan2(2 * xy, xx - yy)
+    return np.column_stack([-np.sin(along), np.cos(along)])
+
+
+def mean_profiles(profiles: Array, normals: Points, means: sparse.csr_array) -> Array:
+    """Average along the crack, turning round each neighbour whose normal points the other way."""
+    links = means.tocoo()
+    same = (normals[links.row] * normals[links.col]).sum(axis=1) >= 0
+    forward, backward = (
+        sparse.csr_array((links.data * side, links.coords), links.shape) for side in (same, ~same)
+    )
+    return np.asarray(forward @ profiles + backward @ profiles[:, ::-1])
+
+
+def valley(profiles: Array) -> tuple[Array, Array, Array]:
+    """Per brightness profile: full width at half depth, darkness, and the middle's offset, in px.
+
+    Darkness is the valley's area relative to the ground. Unlike width, blur does not change it.
+    """
+    rows, steps = np.arange(len(profiles)), np.arange(profiles.shape[1])
+    ground = [np.median(side, axis=1) for side in (profiles[:, :16], profiles[:, -16:])]
+    level = ground[0][:, None] + np.outer(ground[1] - ground[0], steps / steps[-1])
+    dark = 1 - profiles / np.maximum(level, 1)
+    deepest = CENTRE - 4 + dark[:, CENTRE - 4 : CENTRE + 5].argmax(axis=1)
+    half = dark[rows, deepest] / 2
+    shallow = dark < half[:, None]
+    left = np.where(shallow & (steps < deepest[:, None]), steps, 0).max(axis=1)
+    right = np.where(shallow & (steps > deepest[:, None]), steps, steps[-1]).min(axis=1)
+    start, end = (
+        edge
+        + way
+        * ((half - dark[rows, edge]) / (dark[rows, edge + way] - dark[rows, edge] + 1e-9)).clip(
+            0, 1
+        )
+        for edge, way in ((left, 1), (right, -1))
+    )
+    within = (steps > left[:, None] - 4) & (steps < right[:, None] + 4)
+    measurable = (half > 0.03) & (left > 0) & (right < steps[-1])
+    width, darkness, offset = (
+        np.where(
+            measurable,
+            [end - start, (dark * within).sum(axis=1), (start + end) / 2 - CENTRE],
+            np.nan,
+        )
+        * PROFILE_STEP_PX
+    )
+    return width, darkness, offset
+
+
+def ridge_pixels(
+    picture: Picture, probability: Array, threshold: float, halo_px: int
+) -> pd.DataFrame:
+    """The ridges inside the halo. `d_col` and `d_row` lead from a pixel to the crack's middle."""
+    inland = cv2.erode(picture.view, np.ones((2 * NODATA_MARGIN_PX + 1,) * 2, np.uint8)) > 0
+    rows, cols = np.nonzero(skeletonize(faint_mask(probability, threshold) & inland))
+    points = np.column_stack([cols, rows]).astype(float)
+    means = neighbour_means(points, NEIGHBOURHOOD_PX)
+    normals = normals_of(points, means)
+    grey = cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+
+    def profiles(middles: Points) -> Array:
+        return sample(
+            grey, middles[:, None] + PROFILE_OFFSETS_PX[:, None] * normals[:, None], cv2.INTER_CUBIC
+        )
+
+    # Centre each profile on its own valley first, or averaging them would widen it.
+    offset = np.nan_to_num(valley(profiles(points))[2]).clip(-1.5, 1.5)
+    width, darkness, _ = valley(
+        mean_profiles(profiles(points + offset[:, None] * normals), normals, means)
+    )
+    table = pd.DataFrame(
+        {
+            "col": cols,
+            "row": rows,
+            "d_col": offset * normals[:, 0],
+            "d_row": offset * normals[:, 1],
+            "score": cv2.dilate(probability, np.ones((3, 3), np.uint8))[rows, cols],
+            "width_px": width,
+            "darkness_px": darkness,
+        }
+    )
+    inside = ((points >= halo_px) & (points < np.subtract(probability.shape[::-1], halo_px))).all(
+        axis=1
+    )
+    return table[inside].reset_index(drop=True)

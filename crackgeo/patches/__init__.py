@@ -1,0 +1,1 @@
+"""Step 2: resample a placed survey, once, into georeferenced patches."""

@@ -1,0 +1,73 @@
+"""Write a survey's patches. A patch that is already on disk is not made again."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.features
+import shapely
+from affine import Affine
+
+from crackgeo.arrays import Mask
+from crackgeo.errors import InputError
+from crackgeo.patches.imagery import Imagery, patch_name, write_mosaic, write_patch
+from crackgeo.place.alignment import placed
+from crackgeo.place.fields import Field
+from crackgeo.place.source import Source
+from crackgeo.place.tiles import Grid, in_batches
+from crackgeo.workers import Pool
+
+OUTLINE_PX = 8
+
+
+def outline(valid: Mask, cell: tuple[int, int]) -> shapely.Geometry:
+    """In the grid's pixels: whole numbers, so that neighbours' outlines join without slivers."""
+    coarse = valid[OUTLINE_PX // 2 :: OUTLINE_PX, OUTLINE_PX // 2 :: OUTLINE_PX]
+    left, top = np.multiply(cell, len(valid))
+    transform = Affine(OUTLINE_PX, 0, left, 0, OUTLINE_PX, top)
+    shapes = rasterio.features.shapes(coarse.astype(np.uint8), coarse, transform=transform)
+    return shapely.union_all([shapely.geometry.shape(shape) for shape, _ in shapes])
+
+
+def on_ground(outline_px: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+    return shapely.transform(outline_px, lambda corner: grid.patch(0, 0).to_world(corner - 0.5))
+
+
+def rectify_batch(
+    source: Source, placement: Field, folder: Path, crs: str, cells: list[tuple[int, int]]
+) -> dict[tuple[int, int], shapely.Geometry]:
+    outlines = {}
+    for cell in cells:
+        if (path := folder / patch_name(*cell)).exists():
+            with rasterio.open(path) as raster:
+                outlines[cell] = outline(raster.read(4) > 0, cell)
+    tiles = {cell: source.grid.patch(*cell) for cell in cells if cell not in outlines}
+    for cell, picture in zip(tiles, source.draw(tiles.values(), placement), strict=True):
+        if not (valid := outline(picture.valid, cell)).is_empty:
+            write_patch(folder / patch_name(*cell), picture, tiles[cell], crs)
+            outlines[cell] = valid
+    return outlines
+
+
+def rectify(
+    source: Source,
+    placement: Field,
+    area: shapely.Geometry | None,
+    folder: Path,
+    crs: str,
+    pool: Pool,
+    name: str,
+) -> Imagery:
+    ground = placed(source.footprint, placement)
+    batches = in_batches(source.grid.patches_over(ground if area is None else ground & area))
+    task = partial(rectify_batch, source, placement, folder, crs)
+    results = pool.map(task, batches, f"{name}: writing patches", False)
+    outlines = {cell: shape for result in results for cell, shape in result.items()}
+    if not outlines:
+        raise InputError(
+            f"{name} shows no ground: it is empty, or outside the site's 'area'. Check both in QGIS."
+        )
+    write_mosaic(folder, source.grid, sorted(outlines), crs)
+    footprint = shapely.union_all(list(outlines.values())).simplify(OUTLINE_PX)
+    return Imagery(folder, crs, source.grid, on_ground(footprint, source.grid))

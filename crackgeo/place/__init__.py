@@ -1,0 +1,1 @@
+"""Step 1: put a survey on the ground, in the frame of the surveys before it."""

@@ -1,0 +1,158 @@
+"""A georeferenced raster as a survey."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rasterio
+import shapely
+from pyproj import CRS, Transformer
+from rasterio.enums import ColorInterp, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from crackgeo.arrays import Array, Points
+from crackgeo.errors import InputError
+from crackgeo.place.fields import Field
+from crackgeo.place.frames import utm_zone
+from crackgeo.place.source import NODATA_GREY, Picture, warp
+from crackgeo.place.tiles import Grid, Tile
+
+KERNEL_PX = 3
+RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[rasterio.DatasetReader]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            raster = rasterio.open(path)
+        with raster:
+            yield raster
+    except RasterioError as error:
+        raise InputError(
+            f"{path} is damaged, cut short or not a raster ({error.__cause__ or error}). "
+            "Copy or export it again as a GeoTIFF."
+        ) from error
+
+
+def crs_of(raster: rasterio.DatasetReader) -> CRS:
+    crs = CRS(raster.crs.to_wkt()).to_2d() if raster.crs else None
+    if crs is None or crs.is_engineering or raster.transform.is_identity:
+        raise InputError(
+            f"{raster.name} has no coordinate system, so its cracks have no place or length. "
+            "Export it as a GeoTIFF with one."
+        )
+    return crs
+
+
+def pixels_to(raster: rasterio.DatasetReader, col_row: Points, crs: CRS | str) -> Points:
+    to_crs = Transformer.from_crs(crs_of(raster), crs, always_xy=True)
+    return np.column_stack(to_crs.transform(*(raster.transform @ tuple(col_row.T))))
+
+
+def natural_crs(path: Path) -> str:
+    """The raster's own CRS if a metre in it is a metre on the ground, else its UTM zone."""
+    with opened(path) as raster:
+        crs = crs_of(raster)
+        steps = np.array([(0, 0), (100, 0), (0, 100)]) + np.divide(raster.shape[::-1], 2)
+        own, lon_lat = pixels_to(raster, steps, crs), pixels_to(raster, steps, "EPSG:4326")
+    geod = CRS("EPSG:4326").get_geod()
+    assert geod is not None
+    true_m = np.array([geod.line_length(*lon_lat[[0, end]].T) for end in (1, 2)])
+    if np.allclose(np.linalg.norm(own[1:] - own[0], axis=1), true_m, rtol=0.002, atol=0):
+        return crs.to_string()
+    if not np.isfinite(true_m).all():
+        raise InputError(f"{path} lies outside its own coordinate system. Assign the right one.")
+    return utm_zone(*lon_lat[0])
+
+
+def colour_bands(raster: rasterio.DatasetReader) -> list[int]:
+    kinds = list(raster.colorinterp)
+    if ColorInterp.palette in kinds:
+        raise InputError(f"{raster.name} has indexed colours. Export it as RGB.")
+    names = [(name or "").lower() for name in raster.descriptions]
+    if all(colour.name in names for colour in RGB):
+        return [names.index(colour.name) + 1 for colour in RGB]
+    if all(colour in kinds for colour in RGB):
+        return [kinds.index(colour) + 1 for colour in RGB]
+    return [1, 2, 3] if raster.count >= 3 else [1, 1, 1]
+
+
+def white_level(raster: rasterio.DatasetReader, bands: list[int]) -> float:
+    """One scaling for the whole survey, so that the same ground looks the same in every patch."""
+    if raster.dtypes[0] == "uint8":
+        return 255.0
+    sample = raster.read(bands, out_shape=(3, 512, 512), masked=True).compressed()
+    sample = sample[np.isfinite(sample) & (sample > 0)]
+    return 1.2 * float(np.percentile(sample, 99)) if sample.size else 1.0
+
+
+@dataclass(frozen=True)
+class Orthomosaic:
+    path: Path
+    site_crs: str
+    grid: Grid
+    footprint: shapely.Geometry
+    bands: list[int]
+    white: float
+    view_band: int | None = None  # in our own imagery, the band of photo numbers
+
+    @classmethod
+    def open(cls, path: Path, site_crs: str) -> "Orthomosaic":
+        with opened(path) as raster:
+            border = shapely.box(0, 0, raster.width, raster.height).segmentize(
+                max(raster.shape) / 16
+            )
+            outline = pixels_to(raster, shapely.get_coordinates(border), site_crs)
+            corner, right, down = pixels_to(raster, np.array([(0, 0), (1, 0), (0, 1)]), site_crs)
+            bands = colour_bands(raster)
+            white = white_level(raster, bands)
+        if not np.isfinite(outline).all():
+            raise InputError(f"{path} is far outside this site. Check its coordinate system.")
+        gsd_m = float(np.sqrt(np.linalg.norm(right - corner) * np.linalg.norm(down - corner)))
+        # With the raster's own corner as the origin, a north-up reference is copied, not blurred.
+        grid = Grid(float(corner[0]), float(corner[1]), round(gsd_m, 9))
+        return cls(path, site_crs, grid, shapely.Polygon(outline), bands, white)
+
+    def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
+        with opened(self.path) as raster:
+            to_raster = Transformer.from_crs(self.site_crs, crs_of(raster), always_xy=True)
+            for tile in tiles:
+                xy_m = tile.lattice()
+                xy_m += placement(xy_m)
+                native = to_raster.transform(xy_m[..., 0], xy_m[..., 1])
+                yield self.resample(raster, tile, np.stack(~raster.transform @ native, axis=-1))
+
+    def resample(self, raster: rasterio.DatasetReader, tile: Tile, col_row: Array) -> Picture:
+        """`col_row` gives the tile's lattice in the raster's pixels, counted from their corners."""
+        low = np.floor(col_row.min(axis=(0, 1))).clip(0, raster.shape[::-1]).astype(int)
+        high = np.ceil(col_row.max(axis=(0, 1))).clip(0, raster.shape[::-1]).astype(int)
+        if (high <= low).any():
+            return Picture.empty(tile)
+        shrink = tile.gsd_m / self.grid.gsd_m
+        size = np.ceil((high - low) / (shrink if shrink > 1.4 else 1)).astype(int)
+        window, shape = Window(*low, *(high - low)), (size[1], size[0])
+        bands = raster.read(
+            self.bands, window=window, out_shape=(3, *shape), resampling=Resampling.average
+        )
+        if self.view_band:
+            view = raster.read(self.view_band, window=window, out_shape=shape)
+        else:
+            view = raster.dataset_mask(window=window, out_shape=shape) // 128
+        if bands.dtype != np.uint8:
+            view *= np.isfinite(bands).all(axis=0)
+            bands = (
+                (np.nan_to_num(bands) * (255 / self.white)).clip(0, 255).round().astype(np.uint8)
+            )
+        mapping = tile.fill((col_row - low) * size / (high - low) - 0.5)
+        rgb = warp(cv2.merge(list(bands)), mapping)
+        inner = cv2.erode(view, np.ones((KERNEL_PX, KERNEL_PX), np.uint8))
+        view = warp(inner, mapping, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+        if not view.all():
+            rgb[view == 0] = NODATA_GREY
+        return Picture(rgb, view, {1: self.path.name})

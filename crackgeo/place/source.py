@@ -1,0 +1,50 @@
+"""What every kind of survey can do once it is opened: draw any tile of its ground."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import cv2
+import numpy as np
+import shapely
+
+from crackgeo.arrays import Array, Image, Mask
+from crackgeo.place.fields import Field
+from crackgeo.place.tiles import Grid, Tile
+
+NODATA_GREY = 114
+
+
+@dataclass(frozen=True)
+class Picture:
+    rgb: Image
+    view: Array  # per pixel, 0 for no data, else the number of the photo that it came from
+    photos: dict[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def empty(cls, tile: Tile) -> "Picture":
+        shape = (tile.rows, tile.cols)
+        return cls(np.full((*shape, 3), NODATA_GREY, np.uint8), np.zeros(shape, np.uint8))
+
+    @property
+    def valid(self) -> Mask:
+        return self.view > 0
+
+
+def warp(
+    image: Array, col_row: Array, method: int = cv2.INTER_CUBIC, border: int = cv2.BORDER_REPLICATE
+) -> Array:
+    """The image's values at `col_row` (rows, cols, 2)."""
+    mapping = np.ascontiguousarray(col_row, np.float32)
+    return cv2.remap(image, mapping, None, method, borderMode=border)  # type: ignore[call-overload,no-any-return]
+
+
+class Source(Protocol):
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def footprint(self) -> shapely.Geometry: ...
+
+    def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
+        """The ground at `xy` in the site's frame lies at `xy + placement(xy)` in the survey's."""

@@ -1,0 +1,56 @@
+"""The shape of the ground, from a DEM or from a flight's solved points."""
+
+from pathlib import Path
+
+import numpy as np
+import rioxarray
+import shapely
+import xarray as xr
+from rasterio.enums import Resampling
+from scipy import ndimage
+
+from crackgeo.arrays import Array
+from crackgeo.errors import InputError
+from crackgeo.place.fields import Field, fit_field
+from crackgeo.place.orthomosaic import crs_of, opened
+from crackgeo.place.tiles import Tile
+
+DEM_SIDE_NODES = 1500
+POINTS_PER_CELL = 3
+
+
+def from_points(points_m: Array, ground: shapely.Geometry, gsd_m: float) -> Field:
+    cell_m = float(np.sqrt(POINTS_PER_CELL * ground.area / len(points_m)))
+    return fit_field(points_m[:, :2], points_m[:, 2:], ground.bounds, cell_m, 0.5, 4 * gsd_m)
+
+
+def from_dem(path: Path, crs: str, ground: shapely.Geometry) -> Field:
+    with opened(path) as raster:
+        crs_of(raster)
+    west, south, east, north = ground.bounds
+    tile = Tile.around(ground.bounds, max(east - west, north - south) / DEM_SIDE_NODES).grown(1)
+    dem = rioxarray.open_rasterio(path, masked=True)
+    assert isinstance(dem, xr.DataArray)
+    with dem:
+        try:
+            near = dem[0].rio.clip_box(*ground.buffer(30).bounds, crs=crs, auto_expand=True)
+            heights = near.rio.reproject(
+                crs, shape=(tile.rows, tile.cols), transform=tile.transform,
+                resampling=Resampling.bilinear,
+            ).values[::-1]  # fmt: skip
+        except rioxarray.exceptions.RioXarrayError:
+            heights = np.full((1, 1), np.nan)
+    holes = np.isnan(heights)
+    if holes.mean() > 0.9:
+        raise InputError(f"{path} does not cover this survey. Give a DEM of the site, or none.")
+    nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
+    south_west = tile.to_world(np.array([0, tile.rows - 1]))
+    return Field(south_west, tile.gsd_m, heights[tuple(nearest)][..., None].astype(float))
+
+
+def tied_to_points(dem: Field, points_m: Array, ground: shapely.Geometry, gsd_m: float) -> Field:
+    """The DEM's detail on the solved ground: its datum, and the flight's tilt, are not trusted."""
+    gaps = np.column_stack([points_m[:, :2], points_m[:, 2:] - dem(points_m[:, :2])])
+    rows, cols, _ = dem.values.shape
+    nodes = dem.origin_m + dem.cell_m * np.stack(np.meshgrid(range(cols), range(rows)), axis=-1)
+    return Field(dem.origin_m, dem.cell_m, dem.values + from_points(gaps, ground, gsd_m)(nodes))

@@ -1,0 +1,1 @@
+"""One site: its working state, and the steps that bring it up to date."""

@@ -1,0 +1,51 @@
+"""Step 5 for one survey. A chapter depends on the surveys up to its own, and on nothing later."""
+
+from itertools import accumulate
+
+import geopandas as gpd
+
+from crackgeo.compare.history import Visit, next_chapter, nothing_known
+from crackgeo.compare.look_back import look_back
+from crackgeo.compare.registry import Registry
+from crackgeo.files import short_digest
+from crackgeo.site.process import Setting
+from crackgeo.site.records import SurveyRecord
+from crackgeo.site.store import read_table, write_tables
+
+LEAST_MOVEMENT_PX = 2
+MOVEMENT_IN_ERRORS = 4
+
+
+def keys(surveys: list[SurveyRecord]) -> list[str]:
+    chain = accumulate(surveys, lambda key, s: short_digest(key, s.key, s.date), initial="")
+    return list(chain)[1:]
+
+
+def write(surveys: list[SurveyRecord], setting: Setting) -> None:
+    """The chapter of the last of `surveys`. The others must have theirs."""
+    store, (*earlier, survey) = setting.store, surveys
+    *before_keys, key = keys(surveys)
+    before = nothing_known()
+    if earlier:
+        before = {name: read_table(store.chapter_folder(before_keys[-1]), name) for name in before}
+    stations, boxes = (
+        read_table(store.survey_folder(survey.key), n) for n in ("stations", "boxes")
+    )
+    *pictures, today = (store.imagery(one, setting.crs) for one in surveys)
+    recent = surveys[-2:]
+    limit_m = max(
+        *(LEAST_MOVEMENT_PX * one.grid.gsd_m for one in recent),
+        *(MOVEMENT_IN_ERRORS * (one.alignment_error_m or 0) for one in recent),
+    )
+    visit = Visit(
+        stations,
+        gpd.GeoDataFrame(boxes),
+        today.footprint,
+        survey.grid.gsd_m,
+        limit_m if setting.site.may_move else None,
+        [one.date for one in earlier],
+        [one.grid.gsd_m for one in earlier],
+    )
+    look = look_back(today, stations, pictures, setting.models, setting.pool, survey.name)
+    registries = (Registry(store.state / f"{kind}-ids.parquet") for kind in ("crack", "area"))
+    write_tables(store.chapter_folder(key), next_chapter(before, visit, look, *registries))

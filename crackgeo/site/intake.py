@@ -1,0 +1,63 @@
+"""Look a survey over before any heavy work: its files, its place and its pixel size."""
+
+from pathlib import Path
+
+import numpy as np
+
+from crackgeo.catalog.surveys import Survey
+from crackgeo.errors import InputError
+from crackgeo.files import file_digest
+from crackgeo.place.flight import usable_photos
+from crackgeo.place.frames import utm_zone
+from crackgeo.place.orthomosaic import Orthomosaic, natural_crs
+from crackgeo.site.records import FileRecord
+
+COARSEST_GSD_M = 0.1
+FINEST_GSD_M = 0.0001
+
+
+def file_records(survey: Survey, remembered: dict[str, FileRecord]) -> dict[str, FileRecord]:
+    """Contents decide whether a survey changed, so copying or moving it changes nothing."""
+    records = {}
+    for path in survey.inputs():
+        name = path.relative_to(survey.path.parent).as_posix()
+        try:
+            stat, old = path.stat(), remembered.get(name)
+            if old is None or (old.size, old.modified_ns) != (stat.st_size, stat.st_mtime_ns):
+                old = FileRecord(
+                    size=stat.st_size, modified_ns=stat.st_mtime_ns, digest=file_digest(path)
+                )
+        except OSError as error:
+            raise InputError(
+                f"{path} cannot be read: {error.strerror}. Check it, and run again."
+            ) from error
+        records[name] = old
+    return records
+
+
+def raster_of(survey: Survey) -> Path:
+    mosaics = [path for path in survey.files if path.suffix.lower() == ".vrt"] or survey.files
+    if len(mosaics) > 1:
+        raise InputError(
+            f"{survey.path} holds {len(mosaics)} rasters, and a survey is one. Keep only the "
+            "orthomosaic there, or join its tiles into a .vrt beside them with gdalbuildvrt."
+        )
+    return mosaics[0]
+
+
+def require_fine_enough(survey: Survey, gsd_m: float) -> None:
+    if not FINEST_GSD_M <= gsd_m <= COARSEST_GSD_M:
+        raise InputError(
+            f"{survey.path} has {gsd_m * 1000:.3g} mm pixels, and cracks need {FINEST_GSD_M * 1000:g} "
+            f"to {COARSEST_GSD_M * 1000:g} mm. Export it at full resolution, and check its units."
+        )
+
+
+def own_crs(survey: Survey) -> str:
+    """The frame that this survey would give a site. Fails for one that cannot be processed."""
+    if survey.kind == "flight":
+        positions = [tags.lon_lat for tags in usable_photos(survey.files, survey.path)]
+        return utm_zone(*np.median(np.array(positions), axis=0))
+    crs = natural_crs(raster_of(survey))
+    require_fine_enough(survey, Orthomosaic.open(raster_of(survey), crs).grid.gsd_m)
+    return crs

@@ -1,0 +1,57 @@
+"""What the working state remembers about a site and its surveys. Its paths are all relative."""
+
+import datetime as dt
+from typing import Literal
+
+from pydantic import BaseModel
+
+from crackgeo.place.tiles import Grid
+
+FORMAT = 1
+
+
+class FileRecord(BaseModel, frozen=True):
+    size: int
+    modified_ns: int
+    digest: str
+
+
+class Arrival(BaseModel, frozen=True):
+    name: str
+    date: dt.date
+    files: dict[str, FileRecord]
+
+    @property
+    def contents(self) -> list[str]:
+        return sorted(file.digest for file in self.files.values())
+
+
+class SurveyRecord(Arrival, frozen=True):
+    key: str  # names its folders, and changes with its files, placement or model
+    quality: Literal["pass", "warn"]
+    reason: str | None
+    model: str
+    grid: Grid
+    footprint_wkb: str
+    alignment_error_m: float | None
+
+
+class Failure(BaseModel, frozen=True):
+    reason: str
+    arrival: Arrival | None = None
+    lasts_while: str | None = None  # a digest of what would have to change for another try
+
+
+class Publication(BaseModel, frozen=True):
+    digest: str  # a file that no longer has it was edited
+    reviews: int  # how much of the review log the file held
+
+
+class SiteRecord(BaseModel):
+    format: int = FORMAT
+    crs: str | None = None
+    reference: str | None = None
+    surveys: dict[str, SurveyRecord] = {}
+    failures: dict[str, Failure] = {}
+    published_key: str | None = None
+    publications: dict[str, Publication] = {}

@@ -1,0 +1,128 @@
+"""Bring one site up to date. Each step does nothing if its work is already done."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from crackgeo.catalog.sites import Site
+from crackgeo.catalog.surveys import Survey, date_of, find_surveys
+from crackgeo.detect.runtime import Models
+from crackgeo.errors import ClusterError, InputError, PlacementError
+from crackgeo.files import short_digest
+from crackgeo.site import chapters, intake
+from crackgeo.site.checks import check_settings
+from crackgeo.site.process import Setting, process
+from crackgeo.site.publication import publish
+from crackgeo.site.records import Arrival, Failure, SurveyRecord
+from crackgeo.site.store import Store
+from crackgeo.workers import Pool
+
+
+class SiteRun:
+    """Make and use it while holding `store.lock()`."""
+
+    def __init__(self, site: Site, store: Store, pool: Pool) -> None:
+        self.site, self.store, self.pool = site, store, pool
+        self.record = store.load()
+        self.present = find_surveys(site)
+        check_settings(site, store)
+        here = {survey.name for survey in self.present}
+        self.record.failures = {
+            n: f for n, f in self.record.failures.items() if n in here and f.lasts_while
+        }
+        for name in site.overrides.keys() & self.record.surveys.keys():
+            self.amend(name, date=site.overrides[name].date)
+
+    @cached_property
+    def models(self) -> Models:
+        return replace(Models.find(self.site.surface, self.site.model), cuda=self.pool.cuda)
+
+    @property
+    def surveys(self) -> list[SurveyRecord]:
+        """In the history's order. One whose files are gone stays; only `exclude` withdraws it."""
+        included = (r for r in self.record.surveys.values() if r.name not in self.site.exclude)
+        return sorted(included, key=lambda record: (record.date, record.name))
+
+    def amend(self, name: str, **changes: object) -> None:
+        self.record.surveys[name] = self.record.surveys[name].model_copy(update=changes)
+
+    def circumstances(self, arrival: Arrival) -> str:
+        others = [record.key for record in self.surveys]
+        return short_digest(*arrival.contents, self.site.stable_ground, self.site.surface, *others)
+
+    def waiting(self) -> list[tuple[Survey, Arrival]]:
+        """Surveys that are new, changed or worth another try: the reference first, then by date."""
+        work = []
+        for survey in self.present:
+            known, failure = (
+                self.record.surveys.get(survey.name),
+                self.record.failures.get(survey.name),
+            )
+            if failure and not failure.lasts_while:
+                continue
+            earlier = (failure and failure.arrival) or known
+            try:
+                files = intake.file_records(survey, earlier.files if earlier else {})
+                # Fewer photos mean that archiving has begun, not that the survey was corrected.
+                if known and {file.digest for file in files.values()} <= set(known.contents):
+                    self.amend(survey.name, files=known.files | files)
+                    self.record.failures.pop(survey.name, None)
+                    continue
+                arrival = Arrival(name=survey.name, date=date_of(survey, self.site), files=files)
+            except InputError as error:
+                self.record.failures[survey.name] = Failure(reason=str(error))
+                continue
+            if not failure or failure.lasts_while != self.circumstances(arrival):
+                work.append((survey, arrival))
+        self.store.save(self.record)
+        return sorted(
+            work, key=lambda job: (job[0].name != self.site.reference, job[1].date, job[0].name)
+        )
+
+    def process(self, survey: Survey, arrival: Arrival) -> None:
+        """Place one survey and find its cracks, or record why not."""
+        anchors = [other for other in self.surveys if other.name != survey.name]
+        anchors.sort(
+            key=lambda other: (other.name != self.record.reference, abs(other.date - arrival.date))
+        )
+        try:
+            for twin in (other for other in anchors if other.contents == arrival.contents):
+                raise InputError(
+                    f"{survey.path} is a copy of the survey {twin.name}. Remove it or, if it was "
+                    f"renamed, add {twin.name} to 'exclude' in the catalog."
+                )
+            own_crs = intake.own_crs(survey)
+            crs = self.record.crs or self.site.crs or own_crs
+            setting = Setting(self.site, self.store, crs, self.models, self.pool)
+            self.record.surveys[survey.name] = process(survey, arrival, anchors, setting)
+        except ClusterError:
+            raise
+        except InputError as error:
+            lasts_while = self.circumstances(arrival) if isinstance(error, PlacementError) else None
+            self.record.failures[survey.name] = Failure(
+                reason=str(error), arrival=arrival, lasts_while=lasts_while
+            )
+        else:
+            self.record.failures.pop(survey.name, None)
+            self.record.crs = crs
+            if not anchors:
+                self.record.reference = survey.name
+        self.store.save(self.record)
+
+    def uncompared(self) -> list[SurveyRecord]:
+        pairs = zip(self.surveys, chapters.keys(self.surveys), strict=True)
+        return [survey for survey, key in pairs if not self.store.chapter_folder(key).exists()]
+
+    def compare(self, survey: SurveyRecord) -> None:
+        assert self.record.crs
+        setting = Setting(self.site, self.store, self.record.crs, self.models, self.pool)
+        chapters.write(self.surveys[: self.surveys.index(survey) + 1], setting)
+
+    def publish(self) -> Path | None:
+        """The GeoPackage that was written, if the one on disk was out of date."""
+        if not self.record.surveys:
+            return None
+        written = publish(self.site, self.store, self.record, self.surveys)
+        self.store.save(self.record)
+        self.store.sweep(list(self.record.surveys.values()), chapters.keys(self.surveys))
+        return written

@@ -1,0 +1,139 @@
+"""The Dask cluster that patches run on. It starts only when there is work."""
+
+import logging
+import os
+import pickle
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, Literal, Protocol, Self, TypeVar
+
+import cv2
+from dask.system import CPU_COUNT
+from distributed import Client, Nanny, Scheduler, SpecCluster, as_completed
+from distributed.system import MEMORY_LIMIT
+from rich.console import Console
+from rich.progress import track
+
+from crackgeo.errors import ClusterError, InputError
+
+Device = Literal["auto", "cpu", "cuda"]
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+MEMORY_PER_WORKER = 1.5e9
+LOOPBACK = "127.0.0.1"
+console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+class Pool(Protocol):
+    @property
+    def cuda(self) -> bool: ...
+
+    def map(
+        self, task: Callable[[Batch], Result], batches: Sequence[Batch], label: str, model: bool
+    ) -> list[Result]:
+        """Results in the order of `batches`. `model` says that the task runs a network."""
+
+
+def local_gpus(device: Device) -> list[str]:
+    """The ids of the GPUs to use. Torch is slow to import, so it is asked only if there may be one."""
+    count = 0
+    if device == "cuda" or (device == "auto" and shutil.which("nvidia-smi")):
+        import torch
+
+        count = torch.cuda.device_count()
+    if device == "cuda" and not count:
+        raise ClusterError(
+            "PyTorch finds no CUDA GPU here. Use --device cpu, or install its CUDA build."
+        )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else [str(number) for number in range(count)])[:count]
+
+
+def local_cluster(gpus: list[str]) -> SpecCluster:
+    """One single-threaded worker per core, of which one per GPU owns that GPU."""
+    count = max(1, len(gpus), min(CPU_COUNT, int(MEMORY_LIMIT / MEMORY_PER_WORKER)))
+    common = {"nthreads": 1, "host": LOOPBACK, "memory_limit": 0, "silence_logs": logging.ERROR}
+    owners = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {"GPU": 1}} for gpu in gpus]
+    options = [{**common, **owner} for owner in owners] + [common] * (count - len(gpus))
+    scheduler = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    return SpecCluster(  # type: ignore[no-untyped-call]
+        workers={number: {"cls": Nanny, "options": one} for number, one in enumerate(options)},
+        scheduler={"cls": Scheduler, "options": scheduler},
+        silence_logs=logging.ERROR,
+    )
+
+
+def on_worker(task: bytes, batch: bytes) -> object:
+    """Bad input is returned, since Dask would log a traceback for it."""
+    cv2.setNumThreads(1)  # every core already has a worker
+    try:
+        return pickle.loads(task)(pickle.loads(batch))
+    except InputError as error:
+        return error
+
+
+class Workers:
+    """A local cluster, or the running one at `scheduler`, whose workers must share our files."""
+
+    def __init__(self, device: Device = "auto", scheduler: str | None = None) -> None:
+        self.device, self.scheduler = device, scheduler
+        self.gpus = [] if scheduler else local_gpus(device)
+        self.running = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.running.close()
+
+    @cached_property
+    def client(self) -> Any:
+        logging.getLogger("distributed").setLevel(logging.ERROR)
+        cluster = self.scheduler or self.running.enter_context(local_cluster(self.gpus))
+        try:
+            client = Client(cluster, set_as_default=False, timeout=15)  # type: ignore[no-untyped-call]
+        except (OSError, ValueError) as error:
+            raise ClusterError(
+                f"No Dask scheduler answers at {cluster}. Start one there."
+            ) from error
+        self.running.enter_context(client)
+        if self.scheduler and not client.nthreads():  # type: ignore[no-untyped-call]
+            raise ClusterError(f"The Dask scheduler at {cluster} has no workers. Start some.")
+        return client
+
+    @cached_property
+    def cuda(self) -> bool:
+        if not self.scheduler or self.device == "cpu":
+            return bool(self.gpus)
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        found = any("GPU" in worker["resources"] for worker in workers)
+        if self.device == "cuda" and not found:
+            raise ClusterError(
+                f"No worker at {self.scheduler} offers a GPU. Start one with --resources GPU=1."
+            )
+        return found
+
+    def map(
+        self, task: Callable[[Batch], Result], batches: Sequence[Batch], label: str, model: bool
+    ) -> list[Result]:
+        resources = {"GPU": 1} if model and self.cuda else None
+        # Sent once, not inside every task: a flight's poses and terrain run to megabytes.
+        packed = self.client.submit(bytes, pickle.dumps(task), pure=False)
+        futures = [
+            self.client.submit(
+                on_worker, packed, pickle.dumps(batch), pure=False, resources=resources
+            )
+            for batch in batches
+        ]
+        if not console.is_terminal:
+            console.print(label)
+        finished = as_completed(futures, with_results=True, loop=self.client.loop)  # type: ignore[no-untyped-call]
+        quiet = not console.is_terminal
+        for _, result in track(finished, label, len(futures), console=console, disable=quiet):
+            if isinstance(result, InputError):
+                self.client.cancel(futures)
+                raise result
+        return list(self.client.gather(futures))
