@@ -138,7 +138,7 @@ class Flight:
         centres = np.array([shot.centre_m for shot in self.shots])
         nearest = np.linalg.norm(centres - xyz_m.mean(axis=(0, 1)), axis=1).argsort()
         views = {}
-        for number in nearest[:MOST_VIEWS_PER_TILE] if flown.any() else []:
+        for number in nearest[:MOST_VIEWS_PER_TILE].tolist() if flown.any() else []:
             shot = self.shots[number]
             if np.isnan(shot.project(xyz_m[::8, ::8])).all():
                 continue

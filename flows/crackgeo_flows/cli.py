@@ -119,9 +119,9 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path
     """Simulate three flights over a cracking road, and run the real pipeline on them."""
     from crackgeo.simulate import demo as simulated
 
-    planted = simulated.write_site(folder)
-    run(folder / CATALOG)
-    typer.echo(simulated.report(planted, folder))
+    road = simulated.road()
+    run(simulated.write_site(folder, road))
+    typer.echo(simulated.report(road, folder))
 
 
 def main() -> None:
