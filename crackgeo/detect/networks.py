@@ -11,7 +11,7 @@ from crackgeo.place.source import NODATA_GREY
 
 CRACK_LABELS = ("D00", "D10", "D20", "crack")
 SUPPRESSION_IOU = 0.6
-TRACER_STRIDE_PX, DETECTOR_STRIDE_PX = 16, 32
+STRIDE_PX = 32  # of every network
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,15 @@ class Boxes:
     oriented: bool
 
 
-def padded(images: list[Image], stride_px: int, border: int) -> Array:
-    below, right = (-side % stride_px for side in images[0].shape[:2])
+def padded(images: list[Image], border: int) -> Array:
+    below, right = (-side % STRIDE_PX for side in images[0].shape[:2])
     grey = (NODATA_GREY,) * 3
     return np.stack([cv2.copyMakeBorder(i, 0, below, 0, right, border, value=grey) for i in images])
 
 
 def crack_probability(models: Models, images: list[Image]) -> Array:
     rows, cols = images[0].shape[:2]
-    batch = padded(images, TRACER_STRIDE_PX, cv2.BORDER_REPLICATE)
+    batch = padded(images, cv2.BORDER_REPLICATE)
     return models.network(models.tracer)(batch)[0][:, :rows, :cols]
 
 
@@ -41,7 +41,7 @@ def find_boxes(
     full = np.array(images[0].shape[1::-1])
     size = np.maximum((full * zoom).round(), 1).astype(int)
     small = [cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA) for image in images]
-    batch = padded(small, DETECTOR_STRIDE_PX, cv2.BORDER_CONSTANT)
+    batch = padded(small, cv2.BORDER_CONSTANT)
     candidates, is_drone = models.network(models.detector, from_drone)(batch)
     classes = np.array(models.detector.card.classes)
     return [

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-STRIDE_PX = 16
-
 
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2, bias=False)
@@ -46,7 +44,16 @@ class Tracer(nn.Module):
         self.unfold = nn.Sequential(last, nn.PixelShuffle(2))
 
     def forward(self, images: Tensor) -> Tensor:
-        """Logits (batch, rows, cols) for RGB images in 0..1 with sides that `STRIDE_PX` divides."""
+        """Logits (batch, rows, cols) for RGB in 0..1, with sides that 32 divides.
+
+        A second look at half the size finds cracks in coarse gravel, for a quarter more work.
+        """
+        coarse = self.at_one_size(nn.functional.avg_pool2d(images, 2))
+        coarse = nn.functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
+        logits: Tensor = (self.at_one_size(images) + coarse)[:, 0] / 2
+        return logits
+
+    def at_one_size(self, images: Tensor) -> Tensor:
         features = torch.log(2 * images + 0.1)  # a shadow becomes an offset, not a lower contrast
         skips = []
         for stage in self.down:
@@ -55,7 +62,7 @@ class Tracer(nn.Module):
         for narrow, up, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
             features = up(skip + nn.functional.interpolate(narrow(features), scale_factor=2.0))
         logits: Tensor = self.unfold(features)
-        return logits[:, 0]
+        return logits
 
     def training_loss(self, batch: dict[str, Tensor]) -> Tensor:
         """Cross-entropy plus Dice, over the pixels whose label is known."""

@@ -58,8 +58,13 @@ def described(kind: str, length_m: float, widening_mm: float) -> str:
 
 def verdicts(plot: Plot, geopackage: Path) -> list[Verdict]:
     """Each planted change with the row that lies on it, then the rows that lie on none."""
-    new = gpd.read_file(geopackage, layer="new_cracks").rename(columns={"length_m": "added_length_m"})
-    rows = pd.concat([new.assign(growth="new"), gpd.read_file(geopackage, layer="extended_cracks")], ignore_index=True)
+    new = gpd.read_file(geopackage, layer="new_cracks").rename(
+        columns={"length_m": "added_length_m"}
+    )
+    rows = pd.concat(
+        [new.assign(growth="new"), gpd.read_file(geopackage, layer="extended_cracks")],
+        ignore_index=True,
+    )
     unclaimed = {
         row.Index: Verdict(
             row.survey_date.date(),
@@ -85,6 +90,9 @@ def verdicts(plot: Plot, geopackage: Path) -> list[Verdict]:
 def report(plot: Plot, folder: Path) -> str:
     geopackage = folder / "output" / SITE / f"{SITE}.gpkg"
     lines = [
-        f"{v.date}  {v.planted or 'nothing':<18}{v.found or 'MISSED'}" for v in verdicts(plot, geopackage)
+        f"{v.date}  {v.planted or 'nothing':<18}{v.found or 'MISSED'}"
+        for v in verdicts(plot, geopackage)
     ]
-    return "\n".join(["", f"{'Survey':<12}{'Planted':<18}Found", *lines, "", f"Open {geopackage} in QGIS."])
+    return "\n".join(
+        ["", f"{'Survey':<12}{'Planted':<18}Found", *lines, "", f"Open {geopackage} in QGIS."]
+    )

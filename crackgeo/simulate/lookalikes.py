@@ -86,6 +86,28 @@ def vegetation(image: Array, rng: np.random.Generator) -> Array:
     return with_grass(image, (cover * 6).clip(0, 1), rng)
 
 
+def objects(image: Array, rng: np.random.Generator) -> Array:
+    """Stones, boxes and pale sticks, each outlined on one side by its own thin shadow."""
+    shape, cast = image.shape[:2], rng.integers(-5, 6, 2)
+    for _ in range(rng.integers(1, 7)):
+        body, centre = np.zeros(shape, np.float32), rng.uniform(0, 1, 2) * shape[::-1]
+        box = (centre.tolist(), rng.uniform(10, 80, 2).tolist(), rng.uniform(0, 180))
+        colour, kind = rng.uniform(0.3, 0.9) * rng.uniform(0.8, 1.2, 3), rng.integers(3)
+        if kind == 0:
+            stick = wander(rng, centre, rng.uniform(0, 6.3), 120, 0.15).astype(np.int32)
+            cv2.polylines(body, [stick], False, 1.0, int(rng.integers(2, 6)))
+            colour = np.full(3, rng.uniform(0.75, 0.95))
+        elif kind == 1:
+            cv2.fillConvexPoly(body, cv2.boxPoints(box).astype(np.int32), 1.0)
+        else:
+            cv2.ellipse(body, box, 1.0, -1)
+            body = (blur(body, 5) + 0.1 * noise(rng, shape, 10) > 0.5).astype(np.float32)
+        body = blur(body, 0.6)
+        image = blend(image, 0.35 * image, np.roll(body, cast, axis=(0, 1)))
+        image = blend(image, colour * (1 + 0.08 * clouds(rng, shape, 12))[..., None], body)
+    return image
+
+
 def blank(image: Array, rng: np.random.Generator) -> Array:
     """A vehicle's roof, or the ragged edge of the imagery."""
     shape = image.shape[:2]

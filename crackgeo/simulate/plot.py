@@ -37,7 +37,9 @@ class Crack:
     ) -> "Crack":
         """`start_m` is east and north of the plot's corner. It also seeds the crack's shape."""
         rng = np.random.default_rng([round(1000 * abs(metres)) for metres in start_m])
-        path_px = fractures.wander(rng, np.zeros(2), np.radians(90 - azimuth_deg), length_m / GSD_M, 0.25)
+        path_px = fractures.wander(
+            rng, np.zeros(2), np.radians(90 - azimuth_deg), length_m / GSD_M, 0.25
+        )
         return cls(shapely.LineString(SOUTH_WEST_M + start_m + path_px * GSD_M), shares, widths_mm)
 
     def points_m(self, survey: int) -> Points:
@@ -66,11 +68,15 @@ class Plot:
     @property
     def tile(self) -> Tile:
         (west, south), (east, north) = SOUTH_WEST_M, SOUTH_WEST_M + self.size_m
-        return Tile(west, north, GSD_M, round((east - west) / GSD_M), round((north - south) / GSD_M))
+        return Tile(
+            west, north, GSD_M, round((east - west) / GSD_M), round((north - south) / GSD_M)
+        )
 
     def height_m(self, xy_m: Points) -> Array:
         east, north = np.moveaxis(xy_m - SOUTH_WEST_M, -1, 0)
-        swell = 0.12 * np.sin(east / 1.9 + self.seed) * np.cos(north / 1.6) + 0.02 * np.sin(east + 2 * north)
+        swell = 0.12 * np.sin(east / 1.9 + self.seed) * np.cos(north / 1.6) + 0.02 * np.sin(
+            east + 2 * north
+        )
         return np.asarray(100 + self.gradient * north + swell)
 
     @cached_property
@@ -95,15 +101,23 @@ class Plot:
         tile, rng = self.tile, np.random.default_rng([self.seed, survey])
         shape = (tile.rows, tile.cols)
         strokes = [
-            fractures.Stroke(tile.to_pixels(points), np.full(len(points), crack.widths_mm[survey] / 1000 / GSD_M))
+            fractures.Stroke(
+                tile.to_pixels(points), np.full(len(points), crack.widths_mm[survey] / 1000 / GSD_M)
+            )
             for crack in self.cracks
             if len(points := crack.points_m(survey)) > 1
         ]
         image = self.bare * (1 - CRACK_DEPTH * fractures.opening(strokes, shape))[..., None]
         for _, *place_m in (car for car in self.cars if car[0] == survey):
             col, row = tile.to_pixels(SOUTH_WEST_M + place_m).astype(int)
-            for length, width, colour in ((390, 170, (0.65, 0.12, 0.1)), (210, 145, (0.1, 0.12, 0.15)), (130, 140, (0.7, 0.14, 0.12))):
-                cv2.rectangle(image, (col - length, row - width), (col + length, row + width), colour, -1)
+            for length, width, colour in (
+                (390, 170, (0.65, 0.12, 0.1)),
+                (210, 145, (0.1, 0.12, 0.15)),
+                (130, 140, (0.7, 0.14, 0.12)),
+            ):
+                cv2.rectangle(
+                    image, (col - length, row - width), (col + length, row + width), colour, -1
+                )
         shade = (textures.clouds(rng, shape, 500) - 0.9).clip(0, 0.04) / 0.04
         light = rng.uniform(0.85, 1.1) * (1 - 0.35 * shade)
         return np.asarray(image * light[..., None] * rng.uniform(0.96, 1.04, 3), np.float32)

@@ -41,7 +41,13 @@ def write_orthomosaic(
     """`error_m` is how far east and north of the truth its georeferencing puts it."""
     image, zoom = plot.appearance(survey), GSD_M / gsd_m
     if zoom != 1:
-        image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+        image = cv2.resize(
+            image,
+            None,
+            fx=zoom,
+            fy=zoom,
+            interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC,
+        )
     rows, cols = image.shape[:2]
     tile = Tile(plot.tile.west_m + error_m[0], plot.tile.north_m + error_m[1], gsd_m, cols, rows)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,12 +60,20 @@ def write_orthomosaic(
 
 def photograph(plot: Plot, ground: Array, centre_m: Array, attitude: Rotation) -> Array:
     """Cast each pixel's ray through a slightly distorting lens onto the relief."""
-    on_sensor = (PHOTO.to_pixels(PHOTO.lattice()) + 0.5 - (PHOTO.cols / 2, PHOTO.rows / 2)) / FOCAL_PX
+    on_sensor = (
+        PHOTO.to_pixels(PHOTO.lattice()) + 0.5 - (PHOTO.cols / 2, PHOTO.rows / 2)
+    ) / FOCAL_PX
     radius2 = (on_sensor**2).sum(axis=-1, keepdims=True)
-    rays = np.dstack([on_sensor * (1 + BARREL * radius2), np.ones_like(radius2)]) @ attitude.as_matrix().T
+    rays = (
+        np.dstack([on_sensor * (1 + BARREL * radius2), np.ones_like(radius2)])
+        @ attitude.as_matrix().T
+    )
     xy_m = np.broadcast_to(centre_m[:2], on_sensor.shape)
     for _ in range(15):
-        xy_m = centre_m[:2] + rays[..., :2] * ((plot.height_m(xy_m) - centre_m[2]) / rays[..., 2])[..., None]
+        xy_m = (
+            centre_m[:2]
+            + rays[..., :2] * ((plot.height_m(xy_m) - centre_m[2]) / rays[..., 2])[..., None]
+        )
     image = warp(ground, PHOTO.fill(plot.tile.to_pixels(xy_m)), border=cv2.BORDER_REFLECT)
     return np.asarray(image * PHOTO.fill(1 - 0.12 * radius2[..., 0])[..., None])
 
@@ -68,26 +82,51 @@ def tags(gnss_m: Array, yaw_deg: float, taken: dt.datetime) -> tuple[PIL.Image.E
     lon, lat = Transformer.from_crs(CRS, "EPSG:4326", always_xy=True).transform(*gnss_m[:2])
     exif = PIL.Image.Exif()
     exif.update({Base.Make: "DJI", Base.Model: "Simulated"})
-    exif.get_ifd(IFD.Exif).update({Base.FocalLengthIn35mmFilm: FOCAL_35MM, Base.DateTimeOriginal: f"{taken:%Y:%m:%d %H:%M:%S}"})
+    exif.get_ifd(IFD.Exif).update(
+        {
+            Base.FocalLengthIn35mmFilm: FOCAL_35MM,
+            Base.DateTimeOriginal: f"{taken:%Y:%m:%d %H:%M:%S}",
+        }
+    )
     gps = exif.get_ifd(IFD.GPSInfo)
     gps.update({GPS.GPSLatitudeRef: "N", GPS.GPSLongitudeRef: "E", GPS.GPSAltitudeRef: b"\0"})
     gps[GPS.GPSAltitude] = round(float(gnss_m[2]), 3)
     for tag, degrees in ((GPS.GPSLatitude, lat), (GPS.GPSLongitude, lon)):
         gps[tag] = (int(degrees), int(degrees * 60 % 60), round(degrees * 3600 % 60, 5))
-    numbers = {"AbsoluteAltitude": gnss_m[2], "GimbalYawDegree": yaw_deg, "GimbalPitchDegree": -90, "GimbalRollDegree": 0}
-    return exif, XMP.format(" ".join(f'drone-dji:{k}="{v:+.3f}"' for k, v in numbers.items())).encode()
+    numbers = {
+        "AbsoluteAltitude": gnss_m[2],
+        "GimbalYawDegree": yaw_deg,
+        "GimbalPitchDegree": -90,
+        "GimbalRollDegree": 0,
+    }
+    return exif, XMP.format(
+        " ".join(f'drone-dji:{k}="{v:+.3f}"' for k, v in numbers.items())
+    ).encode()
 
 
-def write_flight(plot: Plot, survey: int, folder: Path, date: dt.date, error_m: float = 1.5) -> None:
+def write_flight(
+    plot: Plot, survey: int, folder: Path, date: dt.date, error_m: float = 1.5
+) -> None:
     """Strips to and fro. GNSS is off by about `error_m` all day, and tags miss the drone's sway."""
     rng, ground = np.random.default_rng([plot.seed, survey, 1]), plot.appearance(survey)
-    bias_m, altitude_m = rng.uniform(-error_m, error_m, 3), FOCAL_PX * GSD_M * rng.uniform(0.96, 1.04)
+    bias_m, altitude_m = (
+        rng.uniform(-error_m, error_m, 3),
+        FOCAL_PX * GSD_M * rng.uniform(0.96, 1.04),
+    )
     footprint_m = GSD_M * np.array([PHOTO.cols, PHOTO.rows])
     easts, norths = (
-        np.linspace(0.56 * seen, side - 0.56 * seen, 1 + int(np.ceil((side - 1.12 * seen) / seen / (1 - OVERLAP))))
+        np.linspace(
+            0.56 * seen,
+            side - 0.56 * seen,
+            1 + int(np.ceil((side - 1.12 * seen) / seen / (1 - OVERLAP))),
+        )
         for side, seen in zip(plot.size_m, footprint_m, strict=True)
     )
-    stops = [(e, n, 180.0 * (strip % 2)) for strip, n in enumerate(norths) for e in easts[:: (-1) ** strip]]
+    stops = [
+        (e, n, 180.0 * (strip % 2))
+        for strip, n in enumerate(norths)
+        for e in easts[:: (-1) ** strip]
+    ]
     folder.mkdir(parents=True, exist_ok=True)
     for number, (east, north, yaw_deg) in enumerate(stops, start=1):
         xy_m = SOUTH_WEST_M + (east, north) + rng.normal(0, 0.05, 2)
@@ -97,4 +136,6 @@ def write_flight(plot: Plot, survey: int, folder: Path, date: dt.date, error_m: 
         image = photograph(plot, ground, centre_m, attitude) * np.float32(rng.uniform(0.9, 1.1))
         taken = dt.datetime.combine(date, dt.time(10)) + dt.timedelta(seconds=2 * number)
         exif, xmp = tags(centre_m + bias_m + rng.normal(0, 0.02, 3), yaw_deg, taken)
-        PIL.Image.fromarray(exposed(image, rng)).save(folder / f"DJI_{number:04d}.JPG", quality=92, exif=exif, xmp=xmp)
+        PIL.Image.fromarray(exposed(image, rng)).save(
+            folder / f"DJI_{number:04d}.JPG", quality=92, exif=exif, xmp=xmp
+        )

@@ -17,6 +17,7 @@ UNDER_CRACKS = (
     (lookalikes.seam, 0.12),
 )
 OVER_CRACKS = ((lookalikes.wire_or_joint, 0.08), (lookalikes.shadow, 0.25))
+CRACK, UNKNOWN, MISTAKE = 255, 128, 64  # values in a mask
 LINE_PX = np.ones((3, 3), np.uint8)
 
 
@@ -36,21 +37,30 @@ def boxed(example: Example, shape: tuple[int, int], labels: tuple[str, ...], gro
     return inside
 
 
+def open_ground(image: Array) -> Mask:
+    """Where the colour is the picture's usual one: not vehicles, plants or deep shade."""
+    colour = np.log(cv2.blur(image.astype(np.float32), (5, 5)) + 0.04 * image.max() + 1e-3)
+    colour -= np.median(colour[::8, ::8], axis=(0, 1))
+    usual = (np.abs(colour[..., 1]) < 0.3) & (np.abs(colour - colour[..., 1:2]).max(axis=2) < 0.09)
+    return cv2.blur(usual.astype(np.float32), (25, 25)) > 0.7
+
+
 def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: float) -> Scene:
-    """A mask's white is crack and its grey unknown. Without a mask, all boxed ground is unknown."""
+    """Most often at a crack, or at a past mistake. Without a mask, boxed ground is unknown."""
     image = example.image()
     shape = image.shape[:2]
     if example.mask_png:
         mask = example.mask()
     else:
-        mask = 128 * boxed(example, shape, ("D00", "D10", "D20", "D40"), 12).astype(np.uint8)
+        mask = UNKNOWN * boxed(example, shape, ("D00", "D10", "D20", "D40"), 12).astype(np.uint8)
     zoom = max(zoom, side_px / min(shape))
     reach = side_px / zoom / 2
     centre = rng.uniform(0, 1, 2) * shape[::-1]
     if example.kind == "ground":  # the top of a vehicle's photo is mostly roadside
         centre[1] = shape[0] * rng.uniform(0.4, 1)
-    if (cracked := cv2.findNonZero(mask // 255)) is not None and rng.random() < 0.8:
-        centre = cracked.reshape(-1, 2)[rng.integers(len(cracked))] + rng.normal(0, reach / 2, 2)
+    sought = cv2.findNonZero((mask == (MISTAKE if rng.random() < 0.25 else CRACK)).view(np.uint8))
+    if sought is not None and rng.random() < 0.85:
+        centre = sought.reshape(-1, 2)[rng.integers(len(sought))] + rng.normal(0, reach / 2, 2)
     centre = np.minimum(np.maximum(centre, reach), np.subtract(shape[::-1], reach))
     degrees = rng.uniform(0, 360) if rng.random() < 0.4 else 0.0
     matrix = cv2.getRotationMatrix2D(centre.tolist(), degrees, zoom)
@@ -61,7 +71,7 @@ def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: fl
     )
     crack, unknown = (
         cv2.warpAffine(layer.astype(np.float32), matrix, size, borderMode=cv2.BORDER_REFLECT) > 0.35
-        for layer in (mask == 255, mask == 128)
+        for layer in (mask == CRACK, mask == UNKNOWN)
     )
     return Scene(image / np.float32(255), crack, crack | ~unknown)
 
@@ -115,7 +125,7 @@ def photographed(scene: Scene, rng: np.random.Generator) -> tuple[Image, Scene]:
     for change, odds in OVER_CRACKS:
         if rng.random() < odds:
             image = change(image, rng)
-    for hide in (lookalikes.vegetation, lookalikes.blank):
+    for hide in (lookalikes.vegetation, lookalikes.blank, lookalikes.objects):
         if rng.random() < 0.05:
             before, image = image, hide(image, rng)
             hidden = (before != image).any(axis=2)

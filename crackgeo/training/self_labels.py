@@ -1,4 +1,4 @@
-"""Model-made masks for photos that have only boxes."""
+"""Model-made masks for photos that have only boxes, or nothing."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,46 +7,48 @@ import cv2
 import numpy as np
 import torch
 
-from crackgeo.arrays import Array
+from crackgeo.arrays import Array, Image
 from crackgeo.models.tracer import Tracer
-from crackgeo.training.scenes import boxed
+from crackgeo.training.scenes import CRACK, MISTAKE, UNKNOWN, boxed, open_ground
 from crackgeo.training.shards import Example
 
 CRACK_CLASSES = ("D00", "D10", "D20")
-ZOOM = 1.5  # RDD2022's cracks are often under a pixel wide
+SIDE_PX = 704  # larger than RDD2022's photos, whose cracks are often under a pixel wide
+WEAK, STRONG = 0.2, 0.5
 
 
 @torch.no_grad()
-def probability(tracer: Tracer, example: Example) -> Array:
-    """The mean over two sizes and two turns, which is steadier than the tracer itself."""
-    image = example.image()
+def probability(tracer: Tracer, image: Image) -> Array:
     device = next(tracer.parameters()).device
-    total = np.zeros(image.shape[:2], np.float32)
-    for zoom, turns in ((1.0, 0), (ZOOM, 1)):
-        sized = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-        batch = torch.from_numpy(np.rot90(sized, turns).copy()).to(device)[None].permute(0, 3, 1, 2)
-        with torch.autocast(device.type, torch.bfloat16):
-            found = tracer(batch / 255)[0].float().sigmoid().cpu().numpy()
-        total += cv2.resize(np.rot90(found, -turns).copy(), total.shape[::-1])
-    return total / 2
+    sized = cv2.resize(image, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_CUBIC)
+    with torch.autocast(device.type, torch.bfloat16):
+        logits = tracer(torch.from_numpy(sized).to(device)[None].permute(0, 3, 1, 2) / 255)
+    return cv2.resize(logits[0].float().sigmoid().cpu().numpy(), image.shape[1::-1])
+
+
+def mask_for(example: Example, image: Image, found: Array) -> Array:
+    """In a crack's box even a weak line is crack. Off the open road, even a strong one is not."""
+    inside = boxed(example, found.shape, CRACK_CLASSES, 6)
+    ridge = (found > WEAK) & (found > 0.7 * cv2.dilate(found, np.ones((5, 5), np.uint8)))
+    _, parts, sizes, _ = cv2.connectedComponentsWithStats((found > WEAK).astype(np.uint8))
+    backed = np.bincount(parts[found > STRONG], minlength=len(sizes)) >= 8
+    crack = ridge & inside & backed[parts] & (sizes[parts, cv2.CC_STAT_AREA] >= 40)
+
+    on_road = boxed(example, found.shape, CRACK_CLASSES, 16) | open_ground(image)
+    on_road &= example.kind != "soil"
+    doubt = (found > np.where(inside, 0.06, 0.3)) & on_road
+    doubt = cv2.dilate(doubt.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    doubt |= boxed(example, found.shape, ("D40",), 6)
+    for box in example.boxes:  # a box with no line in it hides a crack that was missed
+        alone = boxed(replace(example, boxes=[box]), found.shape, CRACK_CLASSES, 6)
+        if crack[alone].sum() < max(box[3] - box[1], box[4] - box[2]):
+            doubt |= alone
+    return np.select([crack, doubt, found > WEAK], [CRACK, UNKNOWN, MISTAKE]).astype(np.uint8)
 
 
 def self_labelled(tracer: Tracer, examples: list[Example]) -> Iterator[Example]:
-    """Inside a crack's box even a weak line is crack. Doubtful pixels are left unknown."""
     tracer.eval()
-    for example in examples:
-        if not any(label in CRACK_CLASSES for label, *_ in example.boxes):
-            continue
-        found = probability(tracer, example)
-        inside = boxed(example, found.shape, CRACK_CLASSES, 6)
-        ridge = (found > 0.12) & (found > 0.7 * cv2.dilate(found, np.ones((5, 5), np.uint8)))
-        _, parts, sizes, _ = cv2.connectedComponentsWithStats((found > 0.12).astype(np.uint8))
-        backed = np.bincount(parts[found > 0.4], minlength=len(sizes)) >= 8
-        crack = ridge & inside & backed[parts] & (sizes[parts, cv2.CC_STAT_AREA] >= 40)
-        doubt = cv2.dilate((found > np.where(inside, 0.04, 0.3)).astype(np.uint8), np.ones((3, 3)))
-        mask = np.where(crack, 255, 128 * ((doubt > 0) | boxed(example, found.shape, ("D40",), 6)))
-        for box in example.boxes:  # a box with no line in it hides a crack that was missed
-            alone = boxed(replace(example, boxes=[box]), found.shape, CRACK_CLASSES, 6)
-            if crack[alone].sum() < max(box[3] - box[1], box[4] - box[2]):
-                mask[alone & ~crack] = 128
-        yield replace(example, mask_png=cv2.imencode(".png", mask.astype(np.uint8))[1].tobytes())
+    for example in (example for example in examples if not example.mask_png):
+        image = example.image()
+        mask = mask_for(example, image, probability(tracer, image))
+        yield replace(example, mask_png=cv2.imencode(".png", mask)[1].tobytes())

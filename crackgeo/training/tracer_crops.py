@@ -11,8 +11,15 @@ from crackgeo.training import scenes
 from crackgeo.training.pavement_boxes import recolour
 from crackgeo.training.shards import Example
 
-SHARES = {"masked": 0.08, "drone": 0.24, "ground": 0.2, "soil": 0.1, "asphalt": 0.35, "earth": 0.03}
-ZOOMS = {"masked": (0.45, 1.1), "drone": (0.9, 2.2), "ground": (0.8, 2.4), "soil": (0.6, 1.2)}
+SHARES = {
+    "masked": 0.07,
+    "drone": 0.27,
+    "ground": 0.2,
+    "soil": 0.12,
+    "asphalt": 0.31,
+    "earth": 0.03,
+}
+ZOOMS = {"masked": (0.45, 1.1), "drone": (0.7, 2.2), "ground": (0.8, 2.4), "soil": (0.45, 1.3)}
 FRESH_PER_BATCH = 0.35  # simulating a crop costs about as much as learning from it
 REMEMBERED = 4000
 
@@ -37,7 +44,7 @@ class TracerCrops:
         else:
             example = self.by_kind[kind][rng.integers(len(self.by_kind[kind]))]
             scene = scenes.real_crop(example, rng, self.side_px, rng.uniform(*ZOOMS[kind]))
-        if scene.crack.any():
+        if scene.crack.any() or (kind in ZOOMS and scenes.open_ground(scene.image).mean() < 0.7):
             strokes = []
         else:
             strokes = scenes.draw_cracks(rng, shape, width_px, network_share=0.22)
