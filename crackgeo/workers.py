@@ -38,7 +38,7 @@ class Pool(Protocol):
 
 
 def local_gpus(device: Device) -> list[str]:
-    """The ids of the GPUs to use. Torch is slow to import, so it is asked only if there may be one."""
+    """The ids of the GPUs to use. Torch is slow to import, so it is asked only if need be."""
     count = 0
     if device == "cuda" or (device == "auto" and shutil.which("nvidia-smi")):
         import torch

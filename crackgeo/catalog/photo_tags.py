@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
-from crackgeo.errors import InputError
+from crackgeo.photo_files import opened_photo
 
 XMP_NUMBER = re.compile(rb'[\w-]+:(\w+)(?:="|>)\s*([-+]?\d+\.?\d*)\s*["<]')
 FULL_FRAME_WIDTH_MM = 36.0
@@ -45,7 +44,7 @@ def position(gps: dict[int, Any]) -> tuple[float, float] | None:
 
 
 def altitude_m(gps: dict[int, Any], xmp: dict[str, float]) -> float | None:
-    """Some DJI firmware writes the height above take-off as the GPS altitude, so XMP comes first."""
+    """XMP comes first: some DJI firmware writes the height above take-off as the GPS altitude."""
     if "AbsoluteAltitude" in xmp:
         return xmp["AbsoluteAltitude"]
     height = float(gps.get(GPS.GPSAltitude, math.nan))
@@ -65,12 +64,9 @@ def focal_px(exif: dict[int, Any], size_px: tuple[int, int]) -> float | None:
 
 
 def read_tags(path: Path) -> Tags:
-    try:
-        with Image.open(path) as photo:
-            size, main, packet = photo.size, photo.getexif(), photo.info.get("xmp", b"")
-            exif, gps = main.get_ifd(IFD.Exif), main.get_ifd(IFD.GPSInfo)
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be read as a photo. Copy it again.") from error
+    with opened_photo(path) as photo:
+        size, main, packet = photo.size, photo.getexif(), photo.info.get("xmp", b"")
+        exif, gps = main.get_ifd(IFD.Exif), main.get_ifd(IFD.GPSInfo)
     xmp = {name.decode(): float(value) for name, value in XMP_NUMBER.findall(packet)}
     taken = None
     with suppress(KeyError, ValueError):

@@ -10,6 +10,7 @@ from crackgeo.cracks.stations import along, clusters, runs, xy
 LEAST_GROWTH_PX = 30
 LIKELY_ABSENT, SURELY_ABSENT = 0.45, 0.65
 LEAST_SCORE = 0.55
+LEAST_DARKENING = 0.05  # a camera's noise filter can erase a fainter line altogether
 GAP_PX = 14
 LEAST_WIDENED_PX = 80
 LEAST_WIDENING_PX = 1.0  # the paper's zeta is 2
@@ -47,8 +48,10 @@ def lengthening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Mask]:
     possible = ~(today["recorded"] | today["sealed"]).to_numpy()
     steady = along(paths, np.where(possible, absence, 0), 4)
     fresh = possible & np.isfinite(absence) & (steady > LIKELY_ABSENT)
-    length_m, sureness, score = per_cluster(today, fresh, gsd_m, absence, today["score"].to_numpy())
-    plausible = fresh & (sureness > SURELY_ABSENT)
+    length_m, sureness, score, darkening = per_cluster(
+        today, fresh, gsd_m, *today[["absence", "score", "darkening"]].to_numpy().T
+    )
+    plausible = fresh & (sureness > SURELY_ABSENT) & (darkening > LEAST_DARKENING)
     added = plausible & (length_m >= today["length_limit_m"].to_numpy()) & (score > LEAST_SCORE)
     added = closed(paths, added, possible, 12)
     return added, plausible & ~added

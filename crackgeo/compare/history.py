@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from crackgeo.arrays import Array, Mask
 from crackgeo.compare import ground, growth
 from crackgeo.compare.distress import distress_areas
+from crackgeo.compare.identity import identify
 from crackgeo.compare.linking import SAME_PLACE_PX, Links, carried, link
 from crackgeo.compare.look_back import LookBack
 from crackgeo.compare.registry import Registry
@@ -27,6 +28,7 @@ KNOWN = {
     **dict.fromkeys(["path", "number"], int),
     "awaited_since": int,  # for growth too small to report yet, the last survey without it, else -1
     "current": bool,  # part of the crack as last known, not a trace that came and went
+    "clear": bool,
     "repaired": bool,
 }
 NEW_IF_OLD_SHARE_UNDER = 0.2
@@ -57,11 +59,12 @@ def judged(visit: Visit, look: LookBack, known: pd.DataFrame, links: Links) -> p
     awaited = twins["awaited_since"] >= 0
     witness = look.stations["witness"].mask(awaited, twins["awaited_since"]).astype(int)
     today = visit.stations.assign(
-        number=links.numbers,
+        number=links.number,
         gsd_m=visit.gsd_m,
         witness=witness,
         absence=look.stations["absence"].mask(awaited, growth.SURELY_ABSENT + 0.05),
-        recorded=(twins["number"].notna() & ~awaited) | links.displaced,
+        darkening=look.stations["darkening"].mask(awaited, growth.LEAST_DARKENING + 0.01),
+        recorded=(links.number >= 0) & ~awaited,
         length_limit_m=growth.LEAST_GROWTH_PX
         * np.fmax(np.append(visit.earlier_gsds_m, 0)[witness], visit.gsd_m),
         **twins[["base_width_mm", "base_darkness_mm", "base_gsd_m"]],
@@ -82,7 +85,10 @@ def statuses(today: pd.DataFrame, first_survey: bool) -> pd.Series:
         return (today["step_m"] * which).groupby(today["number"]).sum()
 
     fresh = today["added"] | today["awaited"]
-    whole, old = length_m(today["step_m"] > 0), length_m(~fresh)
+    whole, old = (
+        length_m(today["step_m"] > 0),
+        length_m(~fresh & today["clear"] & ~(today["absence"] > growth.LIKELY_ABSENT)),
+    )
     there_before = length_m(
         ~fresh & (today["recorded"] | (today["absence"] < growth.LIKELY_ABSENT))
     )
@@ -166,9 +172,10 @@ def next_chapter(
 ) -> Tables:
     """The tables that `nothing_known` starts, brought up to date, and this survey's rows."""
     known = carried(before["known"], look.blocks, visit.gsd_m)
-    links = link(visit.stations, known, before["ended"]["number"].to_numpy(), cracks, visit.gsd_m)
-    known["number"] = known["number"].map(lambda number: links.joins.get(number, number))
-    today = judged(visit, look, known, links)
+    today = judged(visit, look, known, link(visit.stations, known, visit.gsd_m))
+    identities = identify(today, known, before["ended"]["number"].to_numpy(), cracks, visit.gsd_m)
+    today["number"] = identities.numbers
+    known["number"] = known["number"].map(lambda number: identities.joins.get(number, number))
     status = statuses(today, first_survey=not visit.earlier_dates)
 
     coverage = ground.coverage(visit.footprint, look.blocks, visit.gsd_m)
@@ -185,7 +192,7 @@ def next_chapter(
     )
     lost = untraced & missing["current"].to_numpy()
     observed = measure(today, "number").join(status.rename("status"), on="number")
-    joins = pd.DataFrame(list(links.joins.items()), columns=["parent", "number"], dtype=int)
+    joins = pd.DataFrame(list(identities.joins.items()), columns=["parent", "number"], dtype=int)
     distress, known_areas = distress_areas(
         visit.boxes, before["known_areas"], today, areas, visit.gsd_m, not visit.earlier_dates
     )

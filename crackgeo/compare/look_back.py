@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import dask.array
 import numpy as np
@@ -11,7 +12,7 @@ import xarray as xr
 from dask.delayed import delayed
 
 from crackgeo.arrays import Array
-from crackgeo.compare import evidence
+from crackgeo.compare.evidence import Lines, weigh
 from crackgeo.cracks.stations import subset, xy
 from crackgeo.detect.runtime import Models
 from crackgeo.patches.imagery import Imagery
@@ -29,7 +30,7 @@ CONTEXT_PX = 32
 
 @dataclass(frozen=True)
 class LookBack:
-    stations: pd.DataFrame  # `absence`, and `witness`: the latest earlier survey to show the place
+    stations: pd.DataFrame  # `absence`, `darkening`, and `witness`: the last survey to show it
     blocks: pd.DataFrame  # x, y, whether `shared` and `matched`, and the `east_m`, `north_m` since
 
 
@@ -41,10 +42,9 @@ def cube(surveys: list[Imagery], tile: Tile) -> xr.DataArray:
         return np.dstack([picture.rgb, picture.view])
 
     shape = (tile.rows, tile.cols, 4)
-    dates = [
-        dask.array.from_delayed(delayed(partial(bands, one))(), shape, np.uint8) for one in surveys
-    ]  # type: ignore[no-untyped-call]
-    return xr.DataArray(dask.array.stack(dates), dims=("time", "y", "x", "band"))  # type: ignore[no-untyped-call]
+    lazy: Any = dask.array
+    dates = [lazy.from_delayed(delayed(partial(bands, one))(), shape, np.uint8) for one in surveys]
+    return xr.DataArray(lazy.stack(dates), dims=("time", "y", "x", "band"))
 
 
 def look_at_patch(
@@ -52,10 +52,11 @@ def look_at_patch(
 ) -> LookBack:
     tile = core.grown(MARGIN_PX)
     now, past = today.read(tile), cube(earlier, tile)
-    col, row = tile.to_pixels(xy(stations)).T
-    stations = stations.assign(col=col, row=row, width_px=stations["width_mm"] / 1000 / tile.gsd_m)
+    widths_px = stations["width_mm"].to_numpy() / 1000 / tile.gsd_m
+    lines = Lines.of(tile.to_pixels(xy(stations)), stations["path"].to_numpy(), widths_px)
     ours = core.holds(xy(stations))
-    absence, witness = np.full(len(stations), np.nan), np.full(len(stations), -1)
+    absence, darkening = np.full((2, len(stations)), np.nan)
+    witness = np.full(len(stations), -1)
     witnesses, looks, rows = np.zeros(len(stations), int), 0, []
     for time in reversed(range(len(earlier))):
         footprint = earlier[time].footprint
@@ -71,14 +72,16 @@ def look_at_patch(
         columns = {"x": x, "y": y, "east_m": east_m, "north_m": north_m, "since": time}
         rows.append(pd.DataFrame({**columns, "matched": blocks.matched[blocks.shared]}))
         if wanted.any() and blocks.matched.any():
-            found = evidence.absence(evidence.weigh(models, now, then, blocks, stations, wanted))
-            seen = wanted & np.isfinite(found)
-            absence[seen] = np.fmin(absence, found)[seen]
+            found = weigh(models, now, then, blocks, lines, stations["score"].to_numpy(), wanted)
+            absence, darkening = np.fmin([absence, darkening], found.to_numpy().T)
+            seen = found["absence"].notna().to_numpy()
             witness[seen & (witness < 0)] = time
             witnesses += seen
         if (looks := looks + 1) == MOST_LOOKS:
             break
-    table = pd.DataFrame({"absence": absence, "witness": witness}, stations.index)[ours]
+    table = pd.DataFrame(
+        {"absence": absence, "darkening": darkening, "witness": witness}, stations.index
+    )[ours]
     tried = pd.concat([no_blocks(), *rows]).sort_values("matched", ascending=False, kind="stable")
     return LookBack(table, tried.drop_duplicates(["x", "y"]))
 
@@ -112,7 +115,7 @@ def look_back(
     name: str,
 ) -> LookBack:
     """`earlier` is in date order, and `witness` and `since` count in it."""
-    unseen = pd.DataFrame({"absence": np.nan, "witness": -1}, stations.index)
+    unseen = pd.DataFrame({"absence": np.nan, "darkening": np.nan, "witness": -1}, stations.index)
     if not earlier:
         return LookBack(unseen, no_blocks())
     slim = stations[["x", "y", "path", "score", "width_mm"]]

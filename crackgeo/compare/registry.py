@@ -39,7 +39,7 @@ class Registry:
         first = int(self.places["number"].to_numpy().max(initial=0)) + 1
         unnamed = [owner for owner in pd.unique(owners) if owner not in given]
         given |= {owner: first + count for count, owner in enumerate(unnamed)}
-        numbers = pd.Series(owners).map(given).to_numpy(int)
+        numbers: Array = pd.Series(owners).map(given).to_numpy(int)
         if unnamed:
             places = pd.DataFrame({"x": points[:, 0], "y": points[:, 1], "number": numbers})
             self.places = pd.concat([self.places, places[numbers >= first]], ignore_index=True)

@@ -8,14 +8,15 @@ from scipy.spatial import KDTree
 
 from crackgeo.arrays import Array, Points
 from crackgeo.cracks import skeleton
-from crackgeo.cracks.stations import SPACING_PX, clusters, inside, linked, subset, xy
+from crackgeo.cracks.stations import SPACING_PX, along, clusters, inside, linked, subset, xy
 from crackgeo.detect.networks import CRACK_LABELS
 from crackgeo.place.tiles import Tile
 
 LEAST_CRACK_PX = 24
 LEAST_STRONG_PX = 10
-SAME_CRACK_PX = 20  # pieces this close are one discontinuous crack
+SAME_CRACK_PX = 14  # pieces this close are one discontinuous crack
 SURE_BOX = 0.5
+CLEAR_SCORE = 0.7
 COLUMNS = ["x", "y", "path", "step_m", "score", "width_mm", "darkness_mm"]
 
 
@@ -37,7 +38,7 @@ def traced(ridges: pd.DataFrame, frame: Tile) -> pd.DataFrame:
     order = np.arange(len(paths)) - np.repeat(np.cumsum(counts) - counts, counts)
     corners, owners = shapely.get_coordinates(lines, return_index=True)
     steps = np.linalg.norm(np.diff(corners, axis=0), axis=1)
-    # One running distance over all lines, with a gap between them, lets one call place every station.
+    # One running distance over all lines, with gaps between them, places every station at once.
     distance = np.concatenate([[0], np.cumsum(np.where(np.diff(owners) == 0, steps, 1.0))])
     spacing = (lengths / (counts - 1))[paths]
     wanted = distance[np.searchsorted(owners, paths)] + order * spacing
@@ -86,8 +87,18 @@ def assemble(
     )
     stations = subset(stations, (length_px >= LEAST_CRACK_PX) & (strong_px >= LEAST_STRONG_PX))
 
+    # Only clear lines join up, or faint scratches would chain a whole road into one crack.
     points = xy(stations)
-    crack = clusters(points, SAME_CRACK_PX * gsd_m)
+    stations["clear"] = (
+        along(stations["path"].to_numpy(), stations["score"].to_numpy(), 4) > CLEAR_SCORE
+    )
+    clear = stations["clear"].to_numpy()
+    crack = np.empty(len(points), int)
+    crack[clear] = clusters(points[clear], SAME_CRACK_PX * gsd_m)
+    piece = clusters(points, SAME_CRACK_PX * gsd_m)
+    adopted = ~clear & np.isin(piece, piece[clear])
+    crack[adopted] = crack[clear][KDTree(points[clear]).query(points[adopted])[1]]
+    crack[~clear & ~adopted] = clear.sum() + piece[~clear & ~adopted]
     networks = boxes[(boxes["label"] == "D20") & (boxes["score"] > SURE_BOX)]
     held, holders = inside(points, networks.geometry.to_numpy())
     groups = linked(

@@ -65,8 +65,8 @@ def suppressed(rows: Array, classes: Array, min_score: float, scale: Array, view
     ]
     if oriented:
         apart = [
-            ((x + 1e4 * kind, y), *rest)
-            for ((x, y), *rest), kind in zip(shapes, kinds, strict=True)
+            ((x + 1e4 * kind, y), size, turn)  # so that only boxes of one class suppress each other
+            for ((x, y), size, turn), kind in zip(shapes, kinds, strict=True)
         ]
         kept = cv2.dnn.NMSBoxesRotated(apart, scores.tolist(), 0, SUPPRESSION_IOU / 2)
     else:

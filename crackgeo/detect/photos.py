@@ -19,12 +19,12 @@ from crackgeo.detect.ridges import faint_mask
 from crackgeo.detect.runtime import Models
 from crackgeo.errors import InputError
 from crackgeo.files import write_text
+from crackgeo.photo_files import opened_photo
 from crackgeo.place.tiles import PATCH_PX
 from crackgeo.workers import console
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
 WHOLE_VIEW_PX = 400  # about the size at which the detector learnt whole photos
-MOST_PIXELS = 110e6
 LEAST_STRONG_PIXELS = 30
 
 
@@ -55,19 +55,10 @@ def find_photos(paths: list[Path], output: Path) -> list[Path]:
 
 def read_upright(path: Path) -> Image:
     """As a viewer shows it, with the EXIF orientation applied."""
-    try:
-        with PIL.Image.open(path) as photo:
-            if photo.width * photo.height > MOST_PIXELS:
-                raise PIL.Image.DecompressionBombError
-            if photo.mode.startswith(("I", "F")):
-                raise InputError(f"{path} has more than 8 bits per pixel. Save it with 8.")
-            return np.asarray(PIL.ImageOps.exif_transpose(photo).convert("RGB"))
-    except PIL.Image.DecompressionBombError:
-        raise InputError(
-            f"{path} has over {MOST_PIXELS / 1e6:.0f} megapixels. Give an orthomosaic to 'crackgeo run'."
-        ) from None
-    except OSError as error:
-        raise InputError(f"{path} is damaged or not a photo. Copy it again.") from error
+    with opened_photo(path) as photo:
+        if photo.mode.startswith(("I", "F")):
+            raise InputError(f"{path} has more than 8 bits per pixel. Save it with 8.")
+        return np.asarray(PIL.ImageOps.exif_transpose(photo).convert("RGB"))
 
 
 def crack_mask(models: Models, image: Image) -> Mask:
@@ -89,7 +80,7 @@ def crack_mask(models: Models, image: Image) -> Mask:
     kept = np.bincount(pieces[probability > threshold], minlength=count) >= LEAST_STRONG_PIXELS
     kept &= np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= LEAST_CRACK_PX
     kept[0] = False
-    return np.asarray(kept[pieces])
+    return np.asarray(kept.take(pieces.astype(int)))
 
 
 def photo_boxes(models: Models, image: Image, min_score: float) -> Boxes:

@@ -96,7 +96,7 @@ def ridge_pixels(
 ) -> pd.DataFrame:
     """The ridges inside the halo. `d_col` and `d_row` lead from a pixel to the crack's middle."""
     inland = cv2.erode(picture.view, np.ones((2 * NODATA_MARGIN_PX + 1,) * 2, np.uint8)) > 0
-    rows, cols = np.nonzero(skeletonize(faint_mask(probability, threshold) & inland))
+    rows, cols = np.nonzero(skeletonize(faint_mask(probability, threshold) & inland))  # type: ignore[no-untyped-call]
     points = np.column_stack([cols, rows]).astype(float)
     means = neighbour_means(points, NEIGHBOURHOOD_PX)
     normals = normals_of(points, means)

@@ -50,7 +50,8 @@ class Models:
                 f"{own} holds neither {' nor '.join(names)}. Export your weights there."
             )
         paths = {path.name: path for path in (*(SHIPPED / name for name in names), *found)}
-        return cls(*map(Weights.at, paths.values()))
+        tracer, detector = map(Weights.at, paths.values())
+        return cls(tracer, detector)
 
     @property
     def name(self) -> str:

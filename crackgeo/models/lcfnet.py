@@ -1,6 +1,7 @@
 """LCFNet: YOLO12n with oriented boxes and the longitudinal crack fitting convolution."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,7 +58,7 @@ class LCFConv(nn.Module):
         """Equation 11: each pixel mixes the strip's responses under the group."""
         kernels = torch.einsum("cn,gnyx->gcyx", self.coefficients, self.basis)[:, :, None]
         shares = self.choose(features).softmax(dim=1).split(1, dim=1)
-        responses = [
+        responses: list[Tensor] = [
             share
             * nn.functional.conv2d(features, kernel, padding=STRIP_PX // 2, groups=len(kernel))
             for share, kernel in zip(shares, kernels, strict=True)
@@ -72,6 +73,8 @@ class LCFConv(nn.Module):
 
 class LCFNet(OBBModel):
     """With `fitting` off, this is plain YOLO12n. `harmonics` is the paper's N."""
+
+    model: Any
 
     def __init__(self, classes: int, fitting: bool = True, harmonics: int = 4) -> None:
         super().__init__("yolo12n-obb.yaml", nc=classes, verbose=False)  # type: ignore[no-untyped-call]

@@ -71,6 +71,8 @@ def branch(widths: list[int], adapter: bool, lse: bool, pdr: bool) -> nn.ModuleL
 class VCDHNet(DetectionModel):
     """With `dual`, `lse` and `pdr` all off, this is plain YOLO11n."""
 
+    model: Any
+
     def __init__(self, classes: int, dual: bool = True, lse: bool = True, pdr: bool = True) -> None:
         super().__init__("yolo11n.yaml", nc=classes, verbose=False)  # type: ignore[no-untyped-call]
         self.args = get_cfg()
@@ -110,7 +112,7 @@ class VCDHNet(DetectionModel):
         features, views = pyramid(self, batch["img"]), batch["view"]
         parts = [
             self.through(view, [feature[views == view] for feature in features])
-            for view in views.unique().tolist()
+            for view in sorted(set(views.tolist()))
         ]
         unsort = views.argsort(stable=True).argsort()
         raw = {name: torch.cat([p[name] for p in parts])[unsort] for name in ("boxes", "scores")}

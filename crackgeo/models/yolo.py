@@ -3,12 +3,11 @@
 from typing import Any, TypeAlias
 
 from torch import Tensor
-from ultralytics.nn.tasks import DetectionModel
 
 Batch: TypeAlias = dict[str, Tensor]
 
 
-def pyramid(model: DetectionModel, images: Tensor) -> list[Tensor]:
+def pyramid(model: Any, images: Tensor) -> list[Tensor]:
     """The P3, P4 and P5 features that the model's head would receive."""
     *trunk, head = model.model
     outputs: list[Tensor] = []

@@ -66,7 +66,7 @@ def rectify(
     outlines = {cell: shape for result in results for cell, shape in result.items()}
     if not outlines:
         raise InputError(
-            f"{name} shows no ground: it is empty, or outside the site's 'area'. Check both in QGIS."
+            f"{name} shows no ground: it is empty, or outside the site's 'area'. Check both."
         )
     write_mosaic(folder, source.grid, sorted(outlines), crs)
     footprint = shapely.union_all(list(outlines.values())).simplify(OUTLINE_PX)

@@ -12,7 +12,7 @@ import shapely
 
 from crackgeo.arrays import Array, Points
 from crackgeo.errors import PlacementError
-from crackgeo.place.correspondence import MARGIN_PX, correspond, log_grey, texture
+from crackgeo.place.correspondence import MARGIN_PX, correspond, texture
 from crackgeo.place.fields import Field, fit_field
 from crackgeo.place.source import Source
 from crackgeo.place.tiles import Tile, in_batches
@@ -52,7 +52,7 @@ def probes(overlap: shapely.Geometry, gsd_m: float) -> list[Tile]:
 
 def features(source: Source, tile: Tile) -> tuple[Points, Array]:
     (picture,) = source.draw([tile], Field.no_shift())
-    detail = texture(log_grey(picture), picture.valid)
+    detail = texture(picture.log_grey, picture.valid)
     grey = (128 + 50 * detail).clip(0, 255).astype(np.uint8)
     keys, descriptors = cv2.SIFT.create(5000).detectAndCompute(grey, picture.view)
     return tile.to_world(np.reshape([key.pt for key in keys], (-1, 2))), descriptors
@@ -72,10 +72,9 @@ def match_probe(source: Source, anchor: Source, tile: Tile) -> Array:
         tile.to_pixels(site_m), tile.to_pixels(own_m), ransacReprojThreshold=6, maxIters=20_000
     )
     agreed = inliers.ravel() > 0
-    plausible = matrix is not None and np.abs(matrix[:, :2] - np.eye(2)).max() < 0.35
-    return np.hstack([site_m, own_m - site_m])[
-        agreed & plausible & (agreed.sum() >= LEAST_PROBE_MATCHES)
-    ]
+    if agreed.sum() < LEAST_PROBE_MATCHES or np.abs(matrix[:, :2] - np.eye(2)).max() > 0.35:
+        return np.empty((0, 4))
+    return np.hstack([site_m[agreed], (own_m - site_m)[agreed]])
 
 
 def tie_patches(

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import PIL.Image
 import shapely
 from pyproj import Transformer
 
 from crackgeo.arrays import Array, Image
 from crackgeo.catalog.photo_tags import Tags, read_tags
 from crackgeo.errors import InputError
+from crackgeo.photo_files import opened_photo
 from crackgeo.place import terrain
 from crackgeo.place.fields import Field
 from crackgeo.place.poses import Shot, Solution, solve
@@ -29,7 +29,7 @@ UNSEEN = 1e6
 
 def read_photo(path: Path, shrink: float = 1) -> Image:
     """Pixels as stored, since lenses are solved that way. JPEG decodes faster when shrunk."""
-    with PIL.Image.open(path) as photo:
+    with opened_photo(path) as photo:
         photo.draft("RGB", (int(photo.width / shrink), int(photo.height / shrink)))
         return np.asarray(photo.convert("RGB"))
 
@@ -55,7 +55,7 @@ def usable_photos(paths: Iterable[Path], folder: Path) -> list[Tags]:
 def thumbnail(path: Path) -> Array | None:
     try:
         return cv2.resize(read_photo(path, 8), (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA)
-    except OSError:
+    except InputError:
         return None
 
 

@@ -39,7 +39,7 @@ class Shot:
         rays = (xyz_m - self.centre_m).reshape(-1, 3) @ self.rotation.T
         rays[rays[:, 2] <= 0] = np.nan
         # Far outside the frame the lens polynomial folds back, and would land inside it.
-        corner = np.linalg.norm(self.lens.cam_from_img(np.zeros((1, 2))))
+        corner = np.linalg.norm(np.asarray(self.lens.cam_from_img(np.zeros((1, 2)))))
         rays[np.hypot(rays[:, 0], rays[:, 1]) > 1.3 * corner * rays[:, 2]] = np.nan
         return np.reshape(self.lens.img_from_cam(rays) - 0.5, (*xyz_m.shape[:-1], 2))
 
@@ -144,7 +144,7 @@ def solve(tagged: list[Tags], gnss_m: Array) -> Solution:
     shots = [
         Shot(
             photos[image.name].path,
-            pycolmap.Camera(image.camera.todict()),
+            pycolmap.Camera(model.camera(image.camera_id).todict()),
             image.cam_from_world().rotation.matrix() @ turn.inv().as_matrix(),
             scale * turn.apply(centre) + shift,
         )

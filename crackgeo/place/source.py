@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import cv2
@@ -26,9 +27,15 @@ class Picture:
         shape = (tile.rows, tile.cols)
         return cls(np.full((*shape, 3), NODATA_GREY, np.uint8), np.zeros(shape, np.uint8))
 
-    @property
+    @cached_property
     def valid(self) -> Mask:
         return self.view > 0
+
+    @cached_property
+    def log_grey(self) -> Array:
+        """In logarithms, shade is an offset, and a crack's contrast is the same in sun or shade."""
+        table = np.log(np.arange(256, dtype=np.float32) + 8)
+        return cv2.LUT(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY), table)
 
 
 def warp(
@@ -36,7 +43,7 @@ def warp(
 ) -> Array:
     """The image's values at `col_row` (rows, cols, 2)."""
     mapping = np.ascontiguousarray(col_row, np.float32)
-    return cv2.remap(image, mapping, None, method, borderMode=border)  # type: ignore[call-overload,no-any-return]
+    return cv2.remap(image, mapping, None, method, borderMode=border)
 
 
 class Source(Protocol):

@@ -49,7 +49,7 @@ class Tile:
 
     def to_world(self, col_row: Points) -> Points:
         corner = np.array([self.west_m, self.north_m])
-        return corner + (np.asarray(col_row, float) + 0.5) * (self.gsd_m, -self.gsd_m)
+        return np.asarray(corner + (col_row + 0.5) * (self.gsd_m, -self.gsd_m), float)
 
     def to_pixels(self, xy_m: Points) -> Points:
         return np.asarray((xy_m - (self.west_m, self.north_m)) / (self.gsd_m, -self.gsd_m) - 0.5)
@@ -59,7 +59,7 @@ class Tile:
         return np.asarray(((col_row >= 0) & (col_row < (self.cols, self.rows))).all(axis=-1))
 
     def lattice(self) -> Points:
-        """World positions at which to work out a smooth mapping. `fill` spreads it to all pixels."""
+        """World positions at which to work out a smooth mapping, for `fill` to spread."""
         cols, rows = (np.arange(-(-side // LATTICE_PX) + 2) for side in (self.cols, self.rows))
         return self.to_world((np.stack(np.meshgrid(cols, rows), axis=-1) - 0.5) * LATTICE_PX - 0.5)
 

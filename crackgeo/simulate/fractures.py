@@ -45,13 +45,13 @@ def uneven(rng: np.random.Generator, points_px: Points, width_px: float) -> Stro
 
 def crack(rng: np.random.Generator, shape: Shape, width_px: float, form: str) -> list[Stroke]:
     """A crack of one of the four `FORMS`, somewhere in an image."""
-    jag, heading = rng.uniform(0.12, 0.55), rng.uniform(0, 2 * np.pi)
+    jag, heading = rng.uniform(0.08, 0.55), rng.uniform(0, 2 * np.pi)
     length = max(shape) * rng.uniform(0.35, 1.8)
     middle = rng.uniform(0.1, 0.9, 2) * shape[::-1]
     start = middle - 0.45 * length * np.array([np.cos(heading), np.sin(heading)])
     trunk = wander(rng, start, heading, length, jag)
     if form == "discontinuous":
-        pieces = np.array_split(trunk, max(1, min(rng.integers(2, 5), len(trunk) // 25)))
+        pieces = np.array_split(trunk, max(1, min(int(rng.integers(2, 5)), len(trunk) // 25)))
         return [uneven(rng, piece[6:] + rng.normal(0, 3, 2), width_px) for piece in pieces]
     strokes = [uneven(rng, trunk, width_px)]
     for _ in range({"penetrative": 0, "branched": 2, "cross-linked": 5}[form]):
@@ -126,7 +126,7 @@ def weathered(
 ) -> Array:
     """Cut cracks as they look outdoors: partly filled, with a sunlit lip and a stained margin."""
     shape = cover.shape
-    filled = 1 + rng.uniform(0.15, 0.7) * noise(rng, shape, rng.uniform(3, 9))
+    filled = 1 + max(rng.uniform(-0.1, 0.7), 0) * noise(rng, shape, rng.uniform(3, 9))
     groove = cover * (filled + 0.25 * noise(rng, shape, 30)).clip(0.0, 2.0)
     tone = (1 - depth * groove).clip(0.08, 1)
     if rng.random() < 0.65:

@@ -125,7 +125,7 @@ def publish(
 
 
 def replaced(target: Path, draft: Path, record: SiteRecord) -> bool:
-    """Move the draft into place, unless the target is open or was saved since its edits were kept."""
+    """Move the draft into place, unless the target is open or has edits that were not kept."""
     kept = record.publications.get(target.name)
     if target.exists() and (
         is_being_edited(target) or not kept or file_digest(target) != kept.digest

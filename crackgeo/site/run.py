@@ -1,8 +1,10 @@
 """Bring one site up to date. Each step does nothing if its work is already done."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from crackgeo.catalog.sites import Site
 from crackgeo.catalog.surveys import Survey, date_of, find_surveys
@@ -16,6 +18,16 @@ from crackgeo.site.publication import publish
 from crackgeo.site.records import Arrival, Failure, SurveyRecord
 from crackgeo.site.store import Store
 from crackgeo.workers import Pool
+
+Result = TypeVar("Result")
+
+
+class Step(Protocol):
+    def __call__(self, kind: str, subject: str, work: Callable[[], Result]) -> Result: ...
+
+
+def directly(kind: str, subject: str, work: Callable[[], Result]) -> Result:
+    return work()
 
 
 class SiteRun:
@@ -42,6 +54,16 @@ class SiteRun:
         """In the history's order. One whose files are gone stays; only `exclude` withdraws it."""
         included = (r for r in self.record.surveys.values() if r.name not in self.site.exclude)
         return sorted(included, key=lambda record: (record.date, record.name))
+
+    def bring_up_to_date(self, step: Step = directly) -> Path | None:
+        """Returns the GeoPackage that was written, if any. `step` is told of each piece of work."""
+        # A survey that matched nothing gets another try once the others are placed.
+        while waiting := self.waiting():
+            for survey, arrival in waiting:
+                step("process", survey.name, partial(self.process, survey, arrival))
+        for record in self.uncompared():
+            step("compare", record.name, partial(self.compare, record))
+        return step("publish", self.store.name, self.publish)
 
     def amend(self, name: str, **changes: object) -> None:
         self.record.surveys[name] = self.record.surveys[name].model_copy(update=changes)

@@ -29,7 +29,7 @@ def mosaic(examples: list[Example], side_px: int) -> tuple[Image, Array]:
         canvas[top : top + side_px, left : left + side_px] = cv2.resize(photo, (side_px, side_px))
         scale = np.tile(side_px / np.array(photo.shape[1::-1]), 2)
         rows += [
-            (PAVEMENT_CLASSES.index(label), *(box * scale + (left, top, left, top)))
+            (PAVEMENT_CLASSES.index(label), *(scale * box + (left, top, left, top)))
             for label, *box in example.boxes
         ]
     return canvas, np.array(rows).reshape(-1, 5)
@@ -44,7 +44,9 @@ def move_boxes(rows: Array, matrix: Array, side_px: int) -> Array:
     labels = rows[:, 0]
     if abs(matrix[0, 1]) > abs(matrix[0, 0]):  # nearer a quarter turn than upright
         labels = np.where(labels <= ACROSS, ALONG + ACROSS - labels, labels)
-    return np.column_stack([labels, (low + high) / 2 / side_px, (high - low) / side_px])[kept]
+    return np.column_stack([labels, (low + high) / 2 / side_px, (high - low) / side_px]).compress(
+        kept, 0
+    )
 
 
 class PavementBoxes:
@@ -61,7 +63,7 @@ class PavementBoxes:
         if VIEWS[view] == "drone":
             degrees = rng.uniform(0, 360) if rng.random() < 0.25 else 90.0 * rng.integers(4)
         centre = np.round(len(canvas) / 2 + side * rng.uniform(-1, 1, 2) * (0.3 if tiled else 0.08))
-        matrix = cv2.getRotationMatrix2D(centre.tolist(), degrees, 1.0)
+        matrix: Array = cv2.getRotationMatrix2D(centre.tolist(), degrees, 1.0)
         matrix[:, 2] += side / 2 - centre
         if rng.random() < 0.5:
             matrix[0] = (0, 0, side - 1) - matrix[0]

@@ -42,7 +42,7 @@ def open_ground(image: Array) -> Mask:
     colour = np.log(cv2.blur(image.astype(np.float32), (5, 5)) + 0.04 * image.max() + 1e-3)
     colour -= np.median(colour[::8, ::8], axis=(0, 1))
     usual = (np.abs(colour[..., 1]) < 0.3) & (np.abs(colour - colour[..., 1:2]).max(axis=2) < 0.09)
-    return cv2.blur(usual.astype(np.float32), (25, 25)) > 0.7
+    return np.asarray(cv2.blur(usual.astype(np.float32), (25, 25)) > 0.7)
 
 
 def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: float) -> Scene:
@@ -63,7 +63,7 @@ def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: fl
         centre = sought.reshape(-1, 2)[rng.integers(len(sought))] + rng.normal(0, reach / 2, 2)
     centre = np.minimum(np.maximum(centre, reach), np.subtract(shape[::-1], reach))
     degrees = rng.uniform(0, 360) if rng.random() < 0.4 else 0.0
-    matrix = cv2.getRotationMatrix2D(centre.tolist(), degrees, zoom)
+    matrix: Array = cv2.getRotationMatrix2D(centre.tolist(), degrees, zoom)
     matrix[:, 2] += side_px / 2 - centre
     size = (side_px, side_px)
     image = cv2.warpAffine(
@@ -109,7 +109,7 @@ def cracked(
         cover = fractures.opening(strokes, shape)
         width_px = float(np.median([np.median(stroke.widths_px) for stroke in strokes]))
         least = (0.06 + 1.9 * clutter) / min(width_px / 1.6, 1) + 0.012 * width_px
-        depth = min(least * np.exp(1.4 * rng.random() ** 1.5), 0.9)
+        depth = min(least * np.exp(1.7 * rng.random() ** 2), 0.9)
         image = fractures.weathered(image, cover, rng, depth, sun)
         crack = (
             crack

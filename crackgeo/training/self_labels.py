@@ -23,16 +23,17 @@ def probability(tracer: Tracer, image: Image) -> Array:
     sized = cv2.resize(image, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_CUBIC)
     with torch.autocast(device.type, torch.bfloat16):
         logits = tracer(torch.from_numpy(sized).to(device)[None].permute(0, 3, 1, 2) / 255)
-    return cv2.resize(logits[0].float().sigmoid().cpu().numpy(), image.shape[1::-1])
+    return np.asarray(cv2.resize(logits[0].float().sigmoid().cpu().numpy(), image.shape[1::-1]))
 
 
 def mask_for(example: Example, image: Image, found: Array) -> Array:
     """In a crack's box even a weak line is crack. Off the open road, even a strong one is not."""
     inside = boxed(example, found.shape, CRACK_CLASSES, 6)
     ridge = (found > WEAK) & (found > 0.7 * cv2.dilate(found, np.ones((5, 5), np.uint8)))
-    _, parts, sizes, _ = cv2.connectedComponentsWithStats((found > WEAK).astype(np.uint8))
+    parts = cv2.connectedComponents((found > WEAK).astype(np.uint8))[1].astype(int)
+    sizes = np.bincount(parts.ravel())
     backed = np.bincount(parts[found > STRONG], minlength=len(sizes)) >= 8
-    crack = ridge & inside & backed[parts] & (sizes[parts, cv2.CC_STAT_AREA] >= 40)
+    crack = ridge & inside & backed[parts] & (sizes[parts] >= 40)
 
     on_road = boxed(example, found.shape, CRACK_CLASSES, 16) | open_ground(image)
     on_road &= example.kind != "soil"

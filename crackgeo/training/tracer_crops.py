@@ -60,7 +60,7 @@ class TracerCrops:
         self.recent.extend(self.fresh(rng) for _ in range(wanted))
         crops = []
         for pick in rng.integers(len(self.recent), size=self.batch_size):
-            crops.append(np.rot90(self.recent[pick], rng.integers(4))[:: rng.choice([-1, 1])])
+            crops.append(np.rot90(self.recent[pick], int(rng.integers(4)))[:: rng.choice([-1, 1])])
         stack = np.stack(crops)
         return {
             "img": np.stack([recolour(np.ascontiguousarray(crop[..., :3]), rng) for crop in stack]),

@@ -49,7 +49,7 @@ def run(
     """Process new and changed surveys, and publish each site's GeoPackage."""
     from crackgeo.catalog.sites import load_catalog
 
-    catalog = load_catalog(source, surface and surface.value)
+    catalog = load_catalog(source, surface.value if surface else None)
     sites = catalog.chosen(site or [])
     from crackgeo_flows.site import process_site
 
@@ -125,7 +125,7 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path
 
 
 def main() -> None:
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "ERROR")
     try:
         app()
     except InputError as error:

@@ -1,12 +1,13 @@
-"""The flow that brings one site up to date. Prefect sees a few tasks per survey; Dask the patches."""
+"""The flow that brings a site up to date. Prefect sees a few tasks per survey, Dask the patches."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from filelock import Timeout
-from prefect import flow, task
+from prefect import State, flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from crackgeo.catalog.sites import Site
 from crackgeo.errors import InputError
@@ -15,24 +16,21 @@ from crackgeo.site.store import Store
 from crackgeo.site.summary import summary
 from crackgeo.workers import Device, Workers
 
+Result = TypeVar("Result")
 
-def step(name: str, action: Any, *arguments: Any) -> Any:
-    """Run `action` as a named task. Its results live in the site's store, not in Prefect's."""
 
-    def guarded() -> Any:
+def as_task(kind: str, subject: str, work: Callable[[], Result]) -> Result:
+    """Results live in the site's store, so Prefect neither caches nor keeps them."""
+
+    @task(name=kind, task_run_name="{title}", cache_policy=NO_CACHE, persist_result=False)
+    def step(title: str) -> Result | State[InputError]:
         try:
-            return action(*arguments)
-        except InputError as error:
-            return Failed(message=str(error), data=error)  # raising would log a traceback
+            return work()
+        except InputError as error:  # raised from here, it would be logged with a traceback
+            return Failed(message=str(error), data=error)
 
-    state = task(
-        guarded,
-        name=action.__name__,
-        task_run_name=name.replace("{", "{{").replace("}", "}}"),
-        cache_policy=NO_CACHE,
-        persist_result=False,
-    )(return_state=True)
-    return state.result()
+    result: Result = step(f"{kind} {subject}", return_state=True).result()  # type: ignore[assignment]
+    return result
 
 
 @flow(name="process-site", flow_run_name="{name}", persist_result=False)
@@ -44,14 +42,7 @@ def process_site(
     try:
         with store.lock(), Workers(device, scheduler) as workers:
             run = SiteRun(site, store, workers)
-            # A survey that matched nothing gets another try once the others are placed.
-            while waiting := run.waiting():
-                for survey, arrival in waiting:
-                    step(f"place and detect {survey.name}", run.process, survey, arrival)
-            for record in run.uncompared():
-                step(f"compare {record.name}", run.compare, record)
-            written = step("publish", run.publish)
-            message = summary(run, written)
+            message = summary(run, run.bring_up_to_date(as_task))
     except Timeout:
         return Failed(message=f"Another run is working in {store.folder}. Wait for it to end.")
     except InputError as error:
