@@ -138,7 +138,8 @@ def load_catalog(source: Path, surface: Surface | None = None) -> Catalog:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
-            f"{source}, line {line}: {error.problem}. Write YAML, indented with spaces, not tabs."
+            f"{source}, line {line}: {error.problem}. Write YAML with plain spaces, not tabs or the "
+            "no-break spaces that pasted text can hold."
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{source} is not UTF-8 text. Save the catalog as UTF-8.") from None

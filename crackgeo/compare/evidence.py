@@ -101,7 +101,8 @@ def flanks(blocks: Correspondence, lines: Lines, wanted: Mask) -> tuple[Mask, Po
         if match[at] > LEAST_SIDE_CORRELATION:
             shift[at] = (left + right)[:2] / 2
     shift = np.column_stack([along(paths, axis, CHIP_EVERY) for axis in shift.T])
-    recognised = along(paths, match, CHIP_EVERY - 1) > LEAST_SIDE_CORRELATION
+    passed = np.where(np.isnan(match), np.nan, match > LEAST_SIDE_CORRELATION)
+    recognised = along(paths, passed, CHIP_EVERY - 1) == 1  # the probes before and after it
     return recognised, points + np.where(np.isnan(shift), blocks.shift_at(points), shift)
 
 

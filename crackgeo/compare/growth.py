@@ -10,7 +10,7 @@ from crackgeo.cracks.stations import along, clusters, runs, xy
 LEAST_GROWTH_PX = 30
 LIKELY_ABSENT, SURELY_ABSENT = 0.45, 0.65
 LEAST_SCORE = 0.55
-LEAST_DARKENING = 0.05  # a camera's noise filter can erase a fainter line altogether
+LEAST_DARKENING = 0.06  # a camera's noise filter can erase a fainter line altogether
 GAP_PX = 14
 LEAST_WIDENED_PX = 80
 LEAST_WIDENING_PX = 1.0  # the paper's zeta is 2

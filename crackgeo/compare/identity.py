@@ -16,11 +16,12 @@ from crackgeo.compare.registry import Registry
 from crackgeo.cracks.assemble import SAME_CRACK_PX
 from crackgeo.cracks.stations import SPACING_PX, clusters, linked, xy
 
-TIP_REACH_PX = 45  # a faint tip may be traced on one date and not the next
+TIP_REACH_PX = 25  # a faint tip may be traced on one date and not the next
 HEADING_PX = 30
+LEAST_COSINE = 0.7  # of the turn that a crack may take at its tip
+LEAST_PARENT_PX = 50
 LONGEST_BRANCH_PX = 100  # anything longer that grows from a crack's side is a crack of its own
 LEAST_JOINING_STATIONS = 6
-SCRAP_SHARE = 0.2
 JOINING_SHARE = 0.8
 
 
@@ -51,10 +52,12 @@ def continues(tip: Points, old: Points, added: Points, gsd_m: float) -> bool:
     """Whether `old` ends at `tip`, and `added` goes on from there in the same direction."""
     behind, ahead = ((points - tip) @ (1, 1j) / gsd_m for points in (old, added))
     heading = -behind[np.abs(behind) < HEADING_PX].mean()
+    if (np.abs(behind) < 2 * HEADING_PX).sum() * SPACING_PX < LEAST_PARENT_PX:
+        return False
     onward = ahead[np.abs(ahead) < np.abs(ahead).min() + HEADING_PX].mean()
     return bool(
         abs(heading) > HEADING_PX / 5
-        and (onward * heading.conjugate()).real > 0.5 * abs(onward * heading)
+        and (onward * heading.conjugate()).real > LEAST_COSINE * abs(onward * heading)
     )
 
 
@@ -63,56 +66,71 @@ def growth_links(added: Points, pieces: Array, old: Points, owners: Array, gsd_m
     of_piece, of_owner = (pd.Series(labels).groupby(labels).indices for labels in (pieces, owners))
     pairs = []
     for piece, near in contacts(added, pieces, old, owners, TIP_REACH_PX * gsd_m).groupby("piece"):
-        line, parents, sides = added[of_piece[piece]], [], []
-        for other, at, away in zip(near["other"], near["at"], near["away"], strict=True):
-            touching, older = away < SAME_CRACK_PX * gsd_m, old[of_owner[other]]
-            if continues(old[at], older, line, gsd_m) or (
-                touching and len(older) < SCRAP_SHARE * len(line)
-            ):
-                parents.append(other)
-            elif touching and len(line) * SPACING_PX < LONGEST_BRANCH_PX:
-                sides.append(other)
-        pairs += [(piece, parent) for parent in parents or sides[:1]]
+        line = added[of_piece[piece]]
+        parents = [
+            other
+            for other, at in zip(near["other"], near["at"], strict=True)
+            if continues(old[at], old[of_owner[other]], line, gsd_m)
+        ]
+        beside = near["other"][near["away"] < SAME_CRACK_PX * gsd_m]
+        if not parents and len(line) * SPACING_PX < LONGEST_BRANCH_PX:
+            parents = list(beside[:1])
+        pairs += [(piece, parent) for parent in parents]
     return np.array(pairs, int).reshape(-1, 2)
+
+
+def split_into_pieces(today: pd.DataFrame, old_numbers: Array, gsd_m: float) -> Array:
+    """Each station's node in a graph: the known cracks in order of age, then today's pieces."""
+    on_known, added = today["number"].to_numpy() >= 0, today["added"].to_numpy()
+    cracks, node = today["crack"].to_numpy(), np.searchsorted(old_numbers, today["number"])
+    untouched = ~np.isin(cracks, cracks[on_known | added])
+    node[untouched] = len(old_numbers) + cracks[untouched]
+    for chosen in (~on_known & ~untouched & ~added, added):
+        first = node.max(initial=len(old_numbers)) + 1
+        node[chosen] = first + clusters(xy(today)[chosen], SAME_CRACK_PX * gsd_m)
+    return np.asarray(node)
+
+
+def retraced_links(
+    today: pd.DataFrame, node: Array, known: pd.DataFrame, known_node: Array, gsd_m: float
+) -> Array:
+    """Lines that were there before, but untraced, belong to the known crack beside them.
+
+    A scrap with no such neighbour belongs to the growth beside it.
+    """
+    points, added, reach_m = xy(today), today["added"].to_numpy(), SAME_CRACK_PX * gsd_m
+    retraced = (today["number"].to_numpy() < 0) & ~added
+    size, clear = np.bincount(node), np.bincount(node, today["clear"])
+    near = contacts(points[retraced], node[retraced], xy(known), known_node, reach_m)
+    may_join = clear >= np.maximum(LEAST_JOINING_STATIONS, JOINING_SHARE * size)
+    near = near[may_join[near["piece"]] | ~near["piece"].duplicated()]
+    scrap = retraced & ~np.isin(node, near["piece"]) & (size[node] * SPACING_PX < LEAST_PARENT_PX)
+    adopted = contacts(points[scrap], node[scrap], points[added], node[added], reach_m)
+    both = pd.concat([near, adopted.drop_duplicates("piece")])
+    return np.asarray(both[["piece", "other"]].to_numpy(int))
 
 
 def identify(
     today: pd.DataFrame, known: pd.DataFrame, ended: Array, registry: Registry, gsd_m: float
 ) -> Identities:
     """`today` has `added`, and `number`, which is -1 off the known lines."""
-    points, old_numbers = xy(today), np.unique(known["number"])
-    on_known, added = today["number"].to_numpy() >= 0, today["added"].to_numpy()
-    # Nodes of one graph: the known cracks in order of age, then today's pieces.
-    node = np.searchsorted(old_numbers, today["number"])
+    points, added, old_numbers = xy(today), today["added"].to_numpy(), np.unique(known["number"])
+    node = split_into_pieces(today, old_numbers, gsd_m)
     known_node = np.searchsorted(old_numbers, known["number"])
-    untouched = ~today["crack"].isin(today["crack"][on_known | added]).to_numpy()
-    count = len(old_numbers)
-    node[untouched] = count + today["crack"].to_numpy()[untouched]
-    count += today["crack"].to_numpy().max(initial=-1) + 1
-    for chosen in (~on_known & ~untouched & ~added, ~on_known & added):
-        node[chosen] = count + clusters(points[chosen], SAME_CRACK_PX * gsd_m)
-        count = node.max(initial=count - 1) + 1
-
-    retraced, grown = ~on_known & ~added, ~on_known & added
-    near = contacts(points[retraced], node[retraced], xy(known), known_node, SAME_CRACK_PX * gsd_m)
-    clear = today["clear"].to_numpy()
-    count_clear, count_all = (
-        np.bincount(node, part, count)[near["piece"]] for part in (clear, None)
-    )
-    joining = count_clear >= np.maximum(LEAST_JOINING_STATIONS, JOINING_SHARE * count_all)
-    pairs = near[joining | ~near["piece"].duplicated()][["piece", "other"]].to_numpy(int)
+    count = node.max(initial=len(old_numbers)) + 1
+    pairs = retraced_links(today, node, known, known_node, gsd_m)
 
     # Growth is told from a new crack by what stood beside it before, which must be a clear line.
-    standing = ~grown & clear & ~(today["absence"] > 0.5).to_numpy()
+    standing = ~added & (today["clear"] & ~(today["absence"] > 0.5)).to_numpy()
     remembered = (known["clear"] & (known["awaited_since"] < 0)).to_numpy()
     old = np.vstack([points[standing], xy(known)[remembered]])
-    owners = np.append(node[standing], known_node[remembered])
     _, first, group = np.unique(linked(count, pairs), return_index=True, return_inverse=True)
-    pairs = np.vstack(
-        [pairs, growth_links(points[grown], node[grown], old, first[group][owners], gsd_m)]
-    )
+    owners = first[group][np.append(node[standing], known_node[remembered])]
+    grew = growth_links(points[added], node[added], old, owners, gsd_m)
+    added_up = added & (today["number"].to_numpy() >= 0)  # seen before, but too short to report
+    awaited = np.column_stack([node, np.searchsorted(old_numbers, today["number"])])[added_up]
 
-    group = linked(count, pairs)
+    group = linked(count, np.vstack([pairs, grew, awaited]))
     oldest = pd.Series(old_numbers).groupby(group[: len(old_numbers)]).min()
     numbers = oldest.reindex(group[node], fill_value=-1).to_numpy(int, copy=True)
     strangers, taken = numbers < 0, np.union1d(old_numbers, ended)

@@ -80,6 +80,7 @@ def valley(profiles: Array) -> tuple[Array, Array, Array]:
     )
     within = (steps > left[:, None] - 4) & (steps < right[:, None] + 4)
     measurable = (half > 0.03) & (left > 0) & (right < steps[-1])
+    measurable &= np.minimum(*ground) > 0.8 * np.maximum(*ground)  # not along an edge of shade
     width, darkness, offset = (
         np.where(
             measurable,

@@ -48,7 +48,7 @@ def raster_of(survey: Survey) -> Path:
 def require_fine_enough(survey: Survey, gsd_m: float) -> None:
     if not FINEST_GSD_M <= gsd_m <= COARSEST_GSD_M:
         raise InputError(
-            f"{survey.path} has {gsd_m * 1000:.3g} mm pixels, and cracks need "
+            f"{survey.path} has {round(gsd_m * 1000, 2):g} mm pixels, and cracks need "
             f"{FINEST_GSD_M * 1000:g} to {COARSEST_GSD_M * 1000:g} mm. Export it at full "
             "resolution, and check its units."
         )
