@@ -9,7 +9,7 @@ sites:
 
     # Everything below is optional.
     surface: pavement           # or slope
-    # schedule: "0 2 * * *"     # when `crackgeo serve` looks for new surveys, as a cron line
+    # schedule: "0 2 * * *"     # when `crackgeo serve` looks for new surveys: a cron line, in UTC
     # crs: EPSG:32649           # default: the first survey's, or its UTM zone
     # dem: data/dem.tif         # default: terrain from each flight's own photos
     # area: data/area.gpkg      # polygons: look for cracks only here

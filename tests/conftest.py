@@ -1,4 +1,5 @@
 import datetime as dt
+from contextlib import contextmanager
 
 import pyogrio
 import pytest
@@ -42,12 +43,15 @@ class Workbench:
     def name(survey):
         return str(dt.date(2026, 1 + survey, 1))
 
-    def run(self, **settings):
-        pool = InProcess()
+    @contextmanager
+    def opened(self, **settings):
         with self.store.lock():
-            run = SiteRun(Site(surveys=self.surveys, **settings), self.store, pool)
+            yield SiteRun(Site(surveys=self.surveys, **settings), self.store, InProcess())
+
+    def run(self, **settings):
+        with self.opened(**settings) as run:
             self.written = run.bring_up_to_date()
-        self.touched = {label.split(":")[0] for label in pool.labels}
+        self.touched = {label.split(":")[0] for label in run.pool.labels}
         self.failures = {name: failure.reason for name, failure in run.record.failures.items()}
         return self
 

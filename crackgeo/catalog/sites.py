@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import pyproj
 import yaml
+from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -83,6 +84,17 @@ class Site(Strict, frozen=True):
     def may_move(self) -> bool:
         return self.surface == "slope" or self.stable_ground is not None
 
+    @field_validator("schedule")
+    @classmethod
+    def cron_line(cls, text: str | None) -> str | None:
+        try:
+            CronSim(text or "* * * * *", dt.datetime.now())
+        except CronSimError:
+            raise ValueError(
+                f"'{text}' is not a cron line. For 2:00 each night, write \"0 2 * * *\""
+            ) from None
+        return text
+
     @field_validator("crs")
     @classmethod
     def in_metres(cls, text: str | None) -> str | None:
@@ -138,8 +150,8 @@ def load_catalog(source: Path, surface: Surface | None = None) -> Catalog:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
-            f"{source}, line {line}: {error.problem}. Write YAML with plain spaces, not tabs or the "
-            "no-break spaces that pasted text can hold."
+            f"{source}, line {line}: {error.problem}. Write YAML with plain spaces, not tabs or "
+            "the no-break spaces that pasted text can hold."
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{source} is not UTF-8 text. Save the catalog as UTF-8.") from None

@@ -139,7 +139,7 @@ def align(
         raise unmatched
     extent_m = max(np.subtract(bounds[2:], bounds[:2]))
     cell_m, stiffness = (
-        (extent_m / 4, len(ties) / 50) if moving else (PAVEMENT_CELL_PX * gsd_m, 0.3)
+        (extent_m / 5, len(ties) / 1000) if moving else (PAVEMENT_CELL_PX * gsd_m, 0.3)
     )
     fit = partial(fit_field, bounds_m=bounds, cell_m=cell_m, stiffness=stiffness, noise=gsd_m)
     held_out = np.arange(len(ties)) % 7 == 0

@@ -1,12 +1,14 @@
 """Smooth fields over the ground: terrain heights, and the shifts between surveys."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
 
 from crackgeo.arrays import Array, Points
+from crackgeo.files import atomically
 from crackgeo.place.tiles import Bounds
 
 MOST_NODES = 20_000
@@ -23,6 +25,24 @@ class Field:
     @classmethod
     def no_shift(cls) -> "Field":
         return cls(np.zeros(2), 1.0, np.zeros((1, 1, 2)))
+
+    @classmethod
+    def load(cls, path: Path) -> "Field":
+        with np.load(path) as saved:
+            return cls(saved["origin_m"], float(saved["cell_m"]), saved["values"])
+
+    def save(self, path: Path) -> None:
+        with atomically(path) as draft:
+            np.savez(draft, origin_m=self.origin_m, cell_m=self.cell_m, values=self.values)
+
+    def nodes_m(self) -> Points:
+        return np.asarray(self.origin_m + self.cell_m * np.indices(self.values.shape[1::-1]).T)
+
+    def seen_through(self, placement: "Field") -> "Field":
+        """This field of a survey's own frame, in the site's frame."""
+        shift_m = placement(self.origin_m[None])[0]
+        nodes_m = self.nodes_m() - shift_m
+        return Field(self.origin_m - shift_m, self.cell_m, self(nodes_m + placement(nodes_m)))
 
     def __call__(self, xy_m: Points) -> Array:
         nodes = np.moveaxis((xy_m - self.origin_m)[..., ::-1] / self.cell_m, -1, 0)

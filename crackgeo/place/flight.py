@@ -74,8 +74,10 @@ def exposure_gains(solution: Solution, thumbnails: list[Array]) -> Array:
         ground = np.column_stack([np.bincount(points, colour) / counts for colour in evened.T])
         pairs = zip(levels, solution.sightings, strict=True)
         offsets = np.array([np.median(level - ground[seen], axis=0) for level, seen in pairs])
-    # Matching the darker photos, not the middle ones, keeps pale concrete from clipping to white.
-    return np.asarray(np.exp(np.percentile(offsets, 10, axis=0) - offsets))
+    gains = np.exp(np.median(offsets, axis=0) - offsets)
+    # Dim them all if need be, or pale concrete would clip to white and lose its cracks.
+    white = np.percentile(np.array(thumbnails)[:, ::4, ::4] * gains[:, None, None], 99.7)
+    return np.asarray(gains * 255 / max(white, 255))
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,5 @@ def from_dem(path: Path, crs: str, ground: shapely.Geometry) -> Field:
 def tied_to_points(dem: Field, points_m: Array, ground: shapely.Geometry, gsd_m: float) -> Field:
     """The DEM's detail on the solved ground: its datum, and the flight's tilt, are not trusted."""
     gaps = np.column_stack([points_m[:, :2], points_m[:, 2:] - dem(points_m[:, :2])])
-    rows, cols, _ = dem.values.shape
-    nodes = dem.origin_m + dem.cell_m * np.stack(np.meshgrid(range(cols), range(rows)), axis=-1)
-    return Field(dem.origin_m, dem.cell_m, dem.values + from_points(gaps, ground, gsd_m)(nodes))
+    lift_m = from_points(gaps, ground, gsd_m)(dem.nodes_m())
+    return Field(dem.origin_m, dem.cell_m, dem.values + lift_m)

@@ -13,11 +13,13 @@ from crackgeo.site.records import SurveyRecord
 from crackgeo.site.store import read_table, write_tables
 
 LEAST_MOVEMENT_PX = 2
-MOVEMENT_IN_ERRORS = 4
+MOVEMENT_IN_ERRORS = 15  # of the median: errors of terrain, at trees and margins, have a long tail
 
 
 def keys(surveys: list[SurveyRecord]) -> list[str]:
-    chain = accumulate(surveys, lambda key, s: short_digest(key, s.key, s.date), initial="")
+    chain = accumulate(
+        surveys, lambda key, s: short_digest(key, s.key, s.date, s.revision), initial=""
+    )
     return list(chain)[1:]
 
 

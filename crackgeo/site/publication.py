@@ -28,7 +28,7 @@ def survey_rows(store: Store, record: SiteRecord, surveys: list[SurveyRecord]) -
         date = failure.arrival and failure.arrival.date
         rows[name] = {"survey_date": date, "quality": "fail", "quality_reason": failure.reason}
     for survey in surveys:
-        mosaic = store.imagery_folder(survey.name, survey.key) / MOSAIC
+        mosaic = store.imagery_folder(survey.name, survey.imagery_key) / MOSAIC
         rows[survey.name] = {
             "survey_date": survey.date,
             "gsd_mm": 1000 * survey.grid.gsd_m,

@@ -26,14 +26,19 @@ class Arrival(BaseModel, frozen=True):
         return sorted(file.digest for file in self.files.values())
 
 
-class SurveyRecord(Arrival, frozen=True):
-    key: str  # names its folders, and changes with its files, placement or model
+class PlacedSurvey(Arrival, frozen=True):
+    imagery_key: str  # names its patches, and changes with its files or its placement
     quality: Literal["pass", "warn"]
     reason: str | None
-    model: str
     grid: Grid
     footprint_wkb: str
     alignment_error_m: float | None
+
+
+class SurveyRecord(PlacedSurvey, frozen=True):
+    key: str  # names its cracks, and changes with its imagery or the model
+    model: str
+    revision: int = 0  # raised by a backfill, to have it compared again
 
 
 class Failure(BaseModel, frozen=True):

@@ -13,7 +13,7 @@ from crackgeo.errors import ClusterError, InputError, PlacementError
 from crackgeo.files import short_digest
 from crackgeo.site import chapters, intake
 from crackgeo.site.checks import check_settings
-from crackgeo.site.process import Setting, process
+from crackgeo.site.process import Setting, find_cracks, place
 from crackgeo.site.publication import publish
 from crackgeo.site.records import Arrival, Failure, SurveyRecord
 from crackgeo.site.store import Store
@@ -68,6 +68,9 @@ class SiteRun:
     def amend(self, name: str, **changes: object) -> None:
         self.record.surveys[name] = self.record.surveys[name].model_copy(update=changes)
 
+    def setting(self, crs: str | None = None) -> Setting:
+        return Setting(self.site, self.store, crs or str(self.record.crs), self.models, self.pool)
+
     def circumstances(self, arrival: Arrival) -> str:
         others = [record.key for record in self.surveys]
         return short_digest(*arrival.contents, self.site.stable_ground, self.site.surface, *others)
@@ -115,8 +118,8 @@ class SiteRun:
                 )
             own_crs = intake.own_crs(survey)
             crs = self.record.crs or self.site.crs or own_crs
-            setting = Setting(self.site, self.store, crs, self.models, self.pool)
-            self.record.surveys[survey.name] = process(survey, arrival, anchors, setting)
+            placed = place(survey, arrival, anchors, self.setting(crs))
+            self.record.surveys[survey.name] = find_cracks(placed, self.setting(crs))
         except ClusterError:
             raise
         except InputError as error:
@@ -136,9 +139,7 @@ class SiteRun:
         return [survey for survey, key in pairs if not self.store.chapter_folder(key).exists()]
 
     def compare(self, survey: SurveyRecord) -> None:
-        assert self.record.crs
-        setting = Setting(self.site, self.store, self.record.crs, self.models, self.pool)
-        chapters.write(self.surveys[: self.surveys.index(survey) + 1], setting)
+        chapters.write(self.surveys[: self.surveys.index(survey) + 1], self.setting())
 
     def publish(self) -> Path | None:
         """The GeoPackage that was written, if the one on disk was out of date."""

@@ -13,7 +13,7 @@ from filelock import FileLock
 from crackgeo.errors import InputError
 from crackgeo.files import atomically, write_text
 from crackgeo.patches.imagery import Imagery
-from crackgeo.site.records import FORMAT, SiteRecord, SurveyRecord
+from crackgeo.site.records import FORMAT, PlacedSurvey, SiteRecord, SurveyRecord
 
 
 class Store:
@@ -49,8 +49,8 @@ class Store:
     def imagery_folder(self, name: str, key: str) -> Path:
         return self.folder / "imagery" / f"{name}-{key}"
 
-    def imagery(self, survey: SurveyRecord, crs: str) -> Imagery:
-        folder = self.imagery_folder(survey.name, survey.key)
+    def imagery(self, survey: PlacedSurvey, crs: str) -> Imagery:
+        folder = self.imagery_folder(survey.name, survey.imagery_key)
         return Imagery(folder, crs, survey.grid, shapely.from_wkb(survey.footprint_wkb))
 
     def survey_folder(self, key: str) -> Path:
@@ -61,16 +61,17 @@ class Store:
 
     def sweep(self, surveys: list[SurveyRecord], chapter_keys: list[str]) -> None:
         """Remove the folders of ours that nothing refers to any more."""
-        keys = {*chapter_keys, *(survey.key for survey in surveys)}
-        for pattern in ("imagery/*-", ".state/surveys/", ".state/history/"):
+        keys = {*chapter_keys, *(key for one in surveys for key in (one.key, one.imagery_key))}
+        for pattern in ("imagery/*-", ".state/surveys/*", ".state/history/"):
             for folder in self.folder.glob(pattern + "[0-9a-f]" * 12):
                 if folder.name[-12:] not in keys:
                     shutil.rmtree(folder, ignore_errors=True)  # Windows refuses while QGIS shows it
 
 
 def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
-    """The folder appears whole or not at all."""
-    shutil.rmtree(folder, ignore_errors=True)
+    """The folder appears whole or not at all. Its name is a digest of what made it."""
+    if folder.exists():
+        return
     with atomically(folder) as draft:
         draft.mkdir()
         for name, table in tables.items():

@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait inside the commands, so that --help is quick."""
 
+import datetime as dt
 import os
 import sys
 from enum import StrEnum
@@ -29,12 +30,43 @@ class Device(StrEnum):
     cuda = "cuda"
 
 
+class Redo(StrEnum):
+    comparison = "comparison"
+    detection = "detection"
+    everything = "everything"
+
+
 CATALOG = Path("data_catalog.yaml")
 Source = Annotated[Path, typer.Argument(help="A catalog, or one site's folder of surveys.")]
 Sites = Annotated[list[str] | None, typer.Option("--site", help="Only this site. Can be repeated.")]
 Output = Annotated[Path | None, typer.Option(help="Default: the catalog's, else ./output.")]
 FolderSurface = Annotated[Surface | None, typer.Option(help="For a folder. Default: pavement.")]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a CUDA GPU if there is one.")]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a running Dask scheduler.")]
+Day = Annotated[dt.datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Default: no limit.")]
+Model = Annotated[Path | None, typer.Option(help="A folder with your own weights.")]
+
+
+def run_sites(
+    flow: str, source: Path, names: list[str], surface: Surface | None, **options: object
+) -> None:
+    """Run a flow for each site. One site's failure stops no other."""
+    from crackgeo.catalog.sites import load_catalog
+
+    sites = load_catalog(source, surface.value if surface else None).chosen(names)
+    for setting in ("PREFECT_LOGGING_LEVEL", "PREFECT_LOGGING_ROOT_LEVEL"):
+        os.environ.setdefault(setting, "ERROR")
+    from crackgeo_flows import site as flows
+
+    failed = False
+    for name in sites:
+        state = getattr(flows, flow)(
+            name, source.resolve(), surface=surface and surface.value, return_state=True, **options
+        )
+        typer.echo(f"{name}: {state.message}", err=not state.is_completed())
+        failed |= not state.is_completed()
+    if failed:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -44,23 +76,53 @@ def run(
     output: Output = None,
     surface: FolderSurface = None,
     device: DeviceOption = Device.auto,
-    scheduler: Annotated[str | None, typer.Option(help="A running Dask scheduler.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Process new and changed surveys, and publish each site's GeoPackage."""
-    from crackgeo.catalog.sites import load_catalog
+    run_sites(
+        "process_site",
+        source,
+        site or [],
+        surface,
+        output=output,
+        device=device.value,
+        scheduler=scheduler,
+    )
 
-    catalog = load_catalog(source, surface.value if surface else None)
-    sites = catalog.chosen(site or [])
-    from crackgeo_flows.site import process_site
 
-    failed = False
-    for name, settings in sites.items():
-        folder = (output or catalog.output).resolve()
-        state = process_site(name, settings, folder, device.value, scheduler, return_state=True)
-        typer.echo(f"{name}: {state.message}", err=not state.is_completed())
-        failed |= not state.is_completed()
-    if failed:
-        raise typer.Exit(1)
+@app.command()
+def backfill(
+    site: Annotated[list[str], typer.Option(help="The site. Can be repeated.")],
+    source: Source = CATALOG,
+    redo: Annotated[Redo, typer.Option(help="From which step on.")] = Redo.detection,
+    start: Day = None,
+    end: Day = None,
+    model: Model = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Only list the work.")] = False,
+    output: Output = None,
+    surface: FolderSurface = None,
+    device: DeviceOption = Device.auto,
+    scheduler: Scheduler = None,
+) -> None:
+    """Redo a site's old surveys, such as with a new model."""
+    work = {"redo": redo.value, "start": start and start.date(), "end": end and end.date()}
+    where = {"output": output, "device": device.value, "scheduler": scheduler}
+    model = model and model.resolve()
+    run_sites("backfill_site", source, site, surface, model=model, preview=preview, **work, **where)
+
+
+@app.command()
+def serve(
+    source: Source = CATALOG,
+    output: Output = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For the UI.")] = 4200,
+    device: DeviceOption = Device.auto,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run the Prefect UI, with each site's schedule and backfill."""
+    from crackgeo_flows.serve import serve_sites
+
+    serve_sites(source, output, port, device.value, scheduler)
 
 
 @app.command()
@@ -95,7 +157,7 @@ def detect(
     min_score: Annotated[
         float | None, typer.Option(min=0.001, max=1, help="The lowest box score kept.")
     ] = None,
-    model: Annotated[Path | None, typer.Option(help="A folder with your own weights.")] = None,
+    model: Model = None,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Find cracks in plain photos."""
@@ -125,7 +187,6 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path
 
 
 def main() -> None:
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "ERROR")
     try:
         app()
     except InputError as error:

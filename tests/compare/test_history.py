@@ -115,7 +115,10 @@ def test_a_sliding_block_is_measured_and_its_crack_keeps_its_id(bench):
     assert moves.within(
         shapely.box(*(SOUTH_WEST_M + (3.7, 0.2)), *(SOUTH_WEST_M + (7.8, 4.5)))
     ).all()
-    assert bench.changes() == []
+    # The block's sheared edge may itself pass for a crack. Nothing on it or beside it may.
+    edge = shapely.box(*(SOUTH_WEST_M + (4, 0.5)), *(SOUTH_WEST_M + (7.5, 4))).boundary
+    assert bench["new_cracks"].within(edge.buffer(0.1)).all()
+    assert bench["extended_cracks"].empty
     (name,) = on(bench["observations"], crack).crack_id.unique()
     assert bench["observations"].set_index("crack_id").status[name].tolist() == [
         "baseline",
