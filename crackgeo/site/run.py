@@ -88,12 +88,13 @@ class SiteRun:
             earlier = (failure and failure.arrival) or known
             try:
                 files = intake.file_records(survey, earlier.files if earlier else {})
+                date = date_of(survey, self.site)
                 # Fewer photos mean that archiving has begun, not that the survey was corrected.
                 if known and {file.digest for file in files.values()} <= set(known.contents):
-                    self.amend(survey.name, files=known.files | files)
+                    self.amend(survey.name, files=known.files | files, date=date)
                     self.record.failures.pop(survey.name, None)
                     continue
-                arrival = Arrival(name=survey.name, date=date_of(survey, self.site), files=files)
+                arrival = Arrival(name=survey.name, date=date, files=files)
             except InputError as error:
                 self.record.failures[survey.name] = Failure(reason=str(error))
                 continue
@@ -116,6 +117,8 @@ class SiteRun:
                     f"{survey.path} is a copy of the survey {twin.name}. Remove it or, if it was "
                     f"renamed, add {twin.name} to 'exclude' in the catalog."
                 )
+            if not anchors and self.site.reference not in (None, survey.name, *self.record.surveys):
+                raise InputError(f"It waits for the 'reference' survey, {self.site.reference}.")
             own_crs = intake.own_crs(survey)
             crs = self.record.crs or self.site.crs or own_crs
             placed = place(survey, arrival, anchors, self.setting(crs))

@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait inside the commands, so that --help is quick."""
 
 import datetime as dt
+import logging
 import os
 import sys
 from enum import StrEnum
@@ -54,8 +55,8 @@ def run_sites(
     from crackgeo.catalog.sites import load_catalog
 
     sites = load_catalog(source, surface.value if surface else None).chosen(names)
-    for setting in ("PREFECT_LOGGING_LEVEL", "PREFECT_LOGGING_ROOT_LEVEL"):
-        os.environ.setdefault(setting, "ERROR")
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "ERROR")
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # Prefect's chatter as it shuts down
     from crackgeo_flows import site as flows
 
     failed = False

@@ -96,6 +96,26 @@ def test_a_copy_of_a_survey_is_caught(site):
     assert f"copy of the survey {FEBRUARY}" in site.run().failures[MARCH]
 
 
+def test_a_date_can_be_corrected_and_put_back(site):
+    assert site.run(overrides={JANUARY: {"date": "2026-06-01"}})["surveys"].survey.tolist() == [
+        FEBRUARY,
+        JANUARY,
+    ]
+    assert site.changes() == []
+    assert site.run().changes() == [(FEBRUARY, "longer")]
+
+
+def test_the_chosen_reference_fixes_the_frame_and_is_waited_for(bench, growing):
+    (bench.fly(growing, 0).surveys / f"{FEBRUARY}.tif").write_text("still being copied")
+    assert "waits for" in bench.run(reference=FEBRUARY).failures[JANUARY]
+    (grown,) = (
+        bench.fly(growing, 1, error_m=(2, 0)).run(reference=FEBRUARY)["extended_cracks"].geometry
+    )
+    assert grown.centroid.x - growing.cracks[1].change(1)[1].centroid.x == pytest.approx(
+        2, abs=0.05
+    )
+
+
 def test_a_mistyped_survey_name_is_refused(site):
     with pytest.raises(InputError, match="names a survey '2026-02-10'"):
         site.run(exclude=["2026-02-10"])
