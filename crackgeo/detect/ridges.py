@@ -10,7 +10,7 @@ from skimage.morphology import skeletonize
 from crackgeo.arrays import Array, Mask, Points
 from crackgeo.place.source import Picture, warp
 
-FAINT_SHARE = 0.4  # of the threshold: a line may run on this faintly if it is strong elsewhere
+FAINT_SHARE = 0.5  # of the threshold: a line may run on this faintly if it is strong elsewhere
 NODATA_MARGIN_PX = 4
 NEIGHBOURHOOD_PX = 6.0
 PROFILE_STEP_PX = 0.5

@@ -21,7 +21,7 @@ class Recipe:
 
 
 RECIPES = {
-    "tracer": Recipe(Card("tracer", ["crack"], 0.4, 1.0), TracerCrops, 192, Schedule(4000, 0.004)),
+    "tracer": Recipe(Card("tracer", ["crack"], 0.5, 1.0), TracerCrops, 192, Schedule(4000, 0.004)),
     "vcdh": Recipe(
         Card("vcdh", list(PAVEMENT_CLASSES), 0.25, 0.625), PavementBoxes, 320, Schedule(8000, 0.003)
     ),
