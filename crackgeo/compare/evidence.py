@@ -159,6 +159,6 @@ def weigh(
     figures = {
         "absence": (1 - np.maximum(traced, dark)).clip(0, 1),
         # A shadow's edge darkens the line against one side only, and a crack against both.
-        "darkening": (depth_now - depth_then).min(axis=1),
+        "darkening": np.where(visible, (depth_now - depth_then).min(axis=1), np.nan),
     }
     return pd.DataFrame(figures).where(pd.Series(wanted & (visible | (traced > 0.5))), axis=0)

@@ -82,6 +82,7 @@ def widening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Array, Array]:
     base_darkness = steady(today["base_darkness_mm"])
     least_darker = np.maximum(ETA, 0.5 * change_mm / steady(today["base_width_mm"]))
     wider &= steady(today["darkness_mm"]) > (1 + least_darker) * base_darkness
+    wider &= today["darkening"].notna().to_numpy()  # nothing has been put down beside it
     # Most of a run must agree, since one pothole or junction can lift a mean.
     agreeing = (today["width_mm"] - today["base_width_mm"] > limit_mm / 2).to_numpy(float)
     wider &= along(paths, agreeing, WIDTH_REACH) > 0.7

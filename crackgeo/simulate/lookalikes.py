@@ -38,8 +38,8 @@ def wire_or_joint(image: Array, rng: np.random.Generator) -> Array:
     if rng.random() < 0.3:
         spacing = rng.uniform(12, 90)
         distance = distance % spacing - spacing / 2
-    line = band(distance, rng.uniform(1, 7), rng.uniform(1, 3))
-    return blend(image, 0.0, line * rng.uniform(0.15, 0.7))
+    line = band(distance, rng.uniform(1, 5), rng.uniform(1, 3))
+    return blend(image, 0.0, line * rng.uniform(0.15, 0.5))
 
 
 def tyre_tracks(image: Array, rng: np.random.Generator) -> Array:
@@ -61,9 +61,9 @@ def shadow(image: Array, rng: np.random.Generator) -> Array:
         shade = (clouds(rng, shape, rng.uniform(25, 200)) > rng.uniform(-1, 1)).astype(np.float32)
     else:
         shade = band(across_line(rng, shape), rng.uniform(10, 200))
-    skylight = np.array([0.85, 1, 1.2], np.float32) * rng.uniform(0.2, 0.65)
-    flat = rng.uniform(0, 0.5)  # without the sun, relief casts no shading of its own
-    shaded = (1 - flat) * blur(image, rng.uniform(0.3, 1)) + flat * blur(image, 6)
+    skylight = np.array([0.85, 1, 1.2], np.float32) ** rng.random() * rng.uniform(0.2, 0.8)
+    flat = max(rng.uniform(-0.3, 0.5), 0)  # without the sun, relief casts no shading of its own
+    shaded = (1 - flat) * blur(image, 0.3 + 1.4 * flat) + flat * blur(image, 6)
     return blend(image, shaded * skylight, blur(shade, rng.uniform(0.8, 6)))
 
 
@@ -71,14 +71,6 @@ def stain(image: Array, rng: np.random.Generator) -> Array:
     shape = image.shape[:2]
     spots = (clouds(rng, shape, rng.uniform(8, 40)) - rng.uniform(1.3, 2.2)).clip(0, 0.25) * 4
     return blend(image, 0.0, spots * rng.uniform(0.2, 0.6))
-
-
-def sealant(image: Array, rng: np.random.Generator) -> Array:
-    shape = image.shape[:2]
-    path = wander(rng, rng.uniform(0, 1, 2) * shape[::-1], rng.uniform(0, 6.3), 300, 0.12)
-    tar = np.zeros(shape, np.float32)
-    cv2.polylines(tar, [path.astype(np.int32)], False, 1.0, int(rng.integers(12, 24)))
-    return blend(image, rng.uniform(0.15, 0.3), blur(tar, 0.8) * rng.uniform(0.6, 0.9))
 
 
 def vegetation(image: Array, rng: np.random.Generator) -> Array:

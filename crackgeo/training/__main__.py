@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import torch
 
 from crackgeo.models import weights
 from crackgeo.training import sources
-from crackgeo.training.loop import averaged_weights, train
+from crackgeo.training.loop import Schedule, averaged_weights, train
 from crackgeo.training.recipes import RECIPES
 from crackgeo.training.self_labels import self_labelled
 from crackgeo.training.shards import read_shards, write_shards
@@ -38,7 +37,8 @@ def fit(options: argparse.Namespace) -> None:
         network.load_state_dict(averaged_weights(options.start))
     cv2.setNumThreads(1)
     torch.set_num_threads(options.threads)
-    schedule = replace(recipe.schedule, steps=options.steps or recipe.schedule.steps)
+    usual = recipe.schedule
+    schedule = Schedule(options.steps or usual.steps, options.rate or usual.learning_rate)
     sampler = recipe.sampler(examples, options.batch, recipe.side_px)
     finished = train(network, sampler, schedule, options.checkpoint, options.minutes)
     print("Finished." if finished else "Paused: run the same command to go on.")
@@ -79,6 +79,7 @@ def main() -> None:
     packing.add_argument("--masked", type=Path, required=True, help="holds images/ and masks/")
     packing.add_argument("--soil", type=Path, nargs="+", required=True, help="photos")
     fitting.add_argument("--steps", type=int)
+    fitting.add_argument("--rate", type=float, help="the highest learning rate")
     fitting.add_argument("--batch", type=int, default=16)
     fitting.add_argument("--minutes", type=float, default=math.inf, help="pause after this long")
     fitting.add_argument("--start", type=Path, help="a checkpoint to take the first weights from")

@@ -13,7 +13,6 @@ UNDER_CRACKS = (
     (lookalikes.paint, 0.2),
     (lookalikes.tyre_tracks, 0.12),
     (lookalikes.stain, 0.15),
-    (lookalikes.sealant, 0.04),
     (lookalikes.seam, 0.12),
 )
 OVER_CRACKS = ((lookalikes.wire_or_joint, 0.08), (lookalikes.shadow, 0.25))
@@ -108,9 +107,12 @@ def cracked(
     if strokes:
         cover = fractures.opening(strokes, shape)
         width_px = float(np.median([np.median(stroke.widths_px) for stroke in strokes]))
-        least = (0.06 + 1.9 * clutter) / min(width_px / 1.6, 1) + 0.012 * width_px
+        least = (0.06 + 1.9 * clutter) / min(width_px / 1.6, 1) + 0.012 * min(width_px, 12)
         depth = min(least * np.exp(1.7 * rng.random() ** 2), 0.9)
-        image = fractures.weathered(image, cover, rng, depth, sun)
+        if rng.random() < 0.15:  # fresh, and open to the bottom
+            image = textures.blend(image, 0.0, cover * max(depth, rng.uniform(0.3, 0.85)))
+        else:
+            image = fractures.weathered(image, cover, rng, depth, sun)
         crack = (
             crack
             | (cover > 0.5)

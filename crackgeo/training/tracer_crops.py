@@ -16,8 +16,8 @@ SHARES = {
     "drone": 0.27,
     "ground": 0.2,
     "soil": 0.12,
-    "asphalt": 0.31,
-    "earth": 0.03,
+    "asphalt": 0.27,
+    "earth": 0.07,
 }
 ZOOMS = {"masked": (0.45, 1.1), "drone": (0.7, 2.2), "ground": (0.8, 2.4), "soil": (0.45, 1.3)}
 FRESH_PER_BATCH = 0.35  # simulating a crop costs about as much as learning from it
@@ -34,7 +34,9 @@ class TracerCrops:
         """RGB, crack and known, as five channels."""
         kind = rng.choice(list(SHARES), p=list(SHARES.values()))
         shape, sun = (self.side_px, self.side_px), rng.uniform(0, 2 * np.pi)
-        width_px = float(np.exp(rng.uniform(np.log(0.8), np.log(9 if rng.random() < 0.2 else 3.5))))
+        width_px = float(
+            np.exp(rng.uniform(np.log(0.8), np.log(26 if rng.random() < 0.3 else 3.5)))
+        )
         if kind == "asphalt":
             grain_px = float(np.exp(rng.uniform(np.log(1.3), np.log(9))))
             scene = scenes.bare(textures.asphalt(rng, shape, grain_px, rng.uniform(0.1, 1), sun))
