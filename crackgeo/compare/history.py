@@ -16,7 +16,7 @@ from crackgeo.compare.identity import identify
 from crackgeo.compare.linking import SAME_PLACE_PX, Links, carried, link
 from crackgeo.compare.look_back import LookBack
 from crackgeo.compare.registry import Registry
-from crackgeo.cracks.assemble import SURE_BOX, box_score
+from crackgeo.cracks.assemble import SURE_REPAIR, box_score
 from crackgeo.cracks.measures import measure
 from crackgeo.cracks.stations import inside, subset, xy
 
@@ -188,7 +188,7 @@ def next_chapter(
     missing = missing.assign(
         current=missing["current"] & (hidden | untraced),
         repaired=missing["repaired"]
-        | (box_score(xy(missing), visit.boxes, ("Repair",)) > SURE_BOX),
+        | (box_score(xy(missing), visit.boxes, ("Repair",)) > SURE_REPAIR),
     )
     lost = untraced & missing["current"].to_numpy()
     observed = measure(today, "number").join(status.rename("status"), on="number")

@@ -16,6 +16,7 @@ LEAST_CRACK_PX = 24
 LEAST_STRONG_PX = 10
 SAME_CRACK_PX = 14  # pieces this close are one discontinuous crack
 SURE_BOX = 0.5
+SURE_REPAIR = 0.75  # a bold open crack can look like tar, and a repair hides growth
 CLEAR_SCORE = 0.7
 COLUMNS = ["x", "y", "path", "step_m", "score", "width_mm", "darkness_mm"]
 
@@ -75,17 +76,19 @@ def assemble(
     points, gsd_m = xy(stations), frame.gsd_m
     stations["box_score"] = box_score(points, boxes, CRACK_LABELS)
     stations["sealed"] = box_score(points, boxes, ("Repair",)) > np.maximum(
-        SURE_BOX, stations["box_score"]
+        SURE_REPAIR, stations["box_score"]
     )
     stations.loc[stations["sealed"], ["width_mm", "darkness_mm"]] = np.nan  # tar is not an opening
 
     # A sure crack box vouches for a line that the tracer alone finds too faint.
     strong = (stations["score"] > threshold) | (stations["box_score"] > SURE_BOX)
     piece = clusters(points, 1.5 * SPACING_PX * gsd_m)
-    length_px, strong_px = (
-        np.bincount(piece, stations["step_m"] * part)[piece] / gsd_m for part in (1, strong)
+    length_px, strong_px, traced_px = (
+        np.bincount(piece, stations["step_m"] * part)[piece] / gsd_m
+        for part in (1, strong, stations["score"] > 0)  # bridges and shadows' edges score nothing
     )
-    stations = subset(stations, (length_px >= LEAST_CRACK_PX) & (strong_px >= LEAST_STRONG_PX))
+    kept = (length_px >= LEAST_CRACK_PX) & (strong_px >= LEAST_STRONG_PX)
+    stations = subset(stations, kept & (traced_px > length_px / 2))
 
     # Only clear lines join up, or faint scratches would chain a whole road into one crack.
     points = xy(stations)

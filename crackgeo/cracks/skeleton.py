@@ -9,6 +9,7 @@ from crackgeo.cracks.stations import along
 
 SPUR_PX = 9.0
 BRIDGE_PX = 12.0
+STRAIGHT_BRIDGE_PX = 20.0
 
 
 def merged(lines: Array) -> Array:
@@ -47,18 +48,15 @@ def bridged(lines: Array) -> Array:
     heading = (points - np.stack([shapely.get_coordinates(b) for b in back], axis=1))[is_tip]
     heading /= np.maximum(np.linalg.norm(heading, axis=1, keepdims=True), 1e-9)
     tips, owner = points[is_tip], np.nonzero(is_tip)[0]
-    a, b = KDTree(tips).query_pairs(BRIDGE_PX, output_type="ndarray").T
+    a, b = KDTree(tips).query_pairs(STRAIGHT_BRIDGE_PX, output_type="ndarray").T
     gap = tips[b] - tips[a]
     length = np.linalg.norm(gap, axis=1)
     facing = np.minimum((gap * heading[a]).sum(axis=1), -(gap * heading[b]).sum(axis=1)) / length
+    joinable = (facing > np.where(length <= BRIDGE_PX, 0.4, 0.9)) & (owner[a] != owner[b])
     taken: set[int] = set()
     bridges = []
     for pair in np.lexsort((b, a, length)):
-        if (
-            facing[pair] > 0.4
-            and owner[a[pair]] != owner[b[pair]]
-            and not {a[pair], b[pair]} & taken
-        ):
+        if joinable[pair] and not {a[pair], b[pair]} & taken:
             taken |= {a[pair], b[pair]}
             bridges.append(shapely.LineString(tips[[a[pair], b[pair]]]))
     return merged(np.array([*lines, *bridges], object))

@@ -92,6 +92,15 @@ def valley(profiles: Array) -> tuple[Array, Array, Array]:
     return width, darkness, offset
 
 
+def is_step(profiles: Array) -> Mask:
+    """A profile that goes from light to dark and stays there is the edge of a shadow."""
+    darker, lighter = np.sort(
+        [np.median(side, axis=1) for side in (profiles[:, :16], profiles[:, -16:])], axis=0
+    )
+    deepest = profiles[:, CENTRE - 6 : CENTRE + 7].min(axis=1)
+    return np.asarray((darker < 0.8 * lighter) & (deepest > 0.88 * darker))
+
+
 def ridge_pixels(
     picture: Picture, probability: Array, threshold: float, halo_px: int
 ) -> pd.DataFrame:
@@ -110,16 +119,16 @@ def ridge_pixels(
 
     # Centre each profile on its own valley first, or averaging them would widen it.
     offset = np.nan_to_num(valley(profiles(points))[2]).clip(-1.5, 1.5)
-    width, darkness, _ = valley(
-        mean_profiles(profiles(points + offset[:, None] * normals), normals, means)
-    )
+    means_across = mean_profiles(profiles(points + offset[:, None] * normals), normals, means)
+    width, darkness, _ = valley(means_across)
+    score = cv2.dilate(probability, np.ones((3, 3), np.uint8))[rows, cols]
     table = pd.DataFrame(
         {
             "col": cols,
             "row": rows,
             "d_col": offset * normals[:, 0],
             "d_row": offset * normals[:, 1],
-            "score": cv2.dilate(probability, np.ones((3, 3), np.uint8))[rows, cols],
+            "score": score * ~is_step(means_across),
             "width_px": width,
             "darkness_px": darkness,
         }

@@ -59,7 +59,7 @@ def load(path: Path) -> Any:
 
 def save(state: "dict[str, torch.Tensor]", card: Card, path: Path) -> None:
     """Kernels are stored in half precision. Batch statistics need the full range."""
-    from safetensors.torch import save_file
+    from safetensors.torch import save as serialise
 
     tensors = {name: (t.half() if t.ndim > 1 else t).contiguous() for name, t in state.items()}
-    save_file(tensors, path, {"crackgeo": json.dumps(asdict(card))})
+    path.write_bytes(serialise(tensors, {"crackgeo": json.dumps(asdict(card))}))

@@ -1,6 +1,6 @@
 """Check each shipped network on CUDA against float32 on the CPU, and time it.
 
-    python -m benchmarks.cuda SHARDS [--device cuda]
+    python -m benchmarks.gpu SHARDS [--device cuda]
 
 It needs only torch, Ultralytics, safetensors and one training shard.
 """
