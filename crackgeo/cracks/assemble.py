@@ -6,9 +6,9 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from crackgeo.arrays import Array, Points
+from crackgeo.arrays import Array, Mask, Points
 from crackgeo.cracks import skeleton
-from crackgeo.cracks.stations import SPACING_PX, along, clusters, inside, linked, subset, xy
+from crackgeo.cracks.stations import SPACING_PX, along, clusters, inside, linked, runs, subset, xy
 from crackgeo.detect.networks import CRACK_LABELS
 from crackgeo.place.tiles import Tile
 
@@ -18,6 +18,7 @@ SAME_CRACK_PX = 14  # pieces this close are one discontinuous crack
 SURE_BOX = 0.5
 SURE_REPAIR = 0.75  # a bold open crack can look like tar, and a repair hides growth
 CLEAR_SCORE = 0.7
+LONGEST_LAPSE_PX = 60
 COLUMNS = ["x", "y", "path", "step_m", "score", "width_mm", "darkness_mm"]
 
 
@@ -68,43 +69,54 @@ def box_score(points: Points, boxes: gpd.GeoDataFrame, labels: tuple[str, ...]) 
     return best
 
 
-def assemble(
-    ridges: pd.DataFrame, boxes: gpd.GeoDataFrame, frame: Tile, threshold: float
-) -> pd.DataFrame:
-    """Stations of the survey's cracks, numbered by `crack`, with `box_score` and `sealed`."""
-    stations = traced(ridges, frame)
-    points, gsd_m = xy(stations), frame.gsd_m
-    stations["box_score"] = box_score(points, boxes, CRACK_LABELS)
-    stations["sealed"] = box_score(points, boxes, ("Repair",)) > np.maximum(
-        SURE_REPAIR, stations["box_score"]
-    )
-    stations.loc[stations["sealed"], ["width_mm", "darkness_mm"]] = np.nan  # tar is not an opening
-
-    # A sure crack box vouches for a line that the tracer alone finds too faint.
+def believable(stations: pd.DataFrame, threshold: float, gsd_m: float) -> Mask:
+    """A sure crack box vouches for a line that the tracer alone finds too faint."""
     strong = (stations["score"] > threshold) | (stations["box_score"] > SURE_BOX)
-    piece = clusters(points, 1.5 * SPACING_PX * gsd_m)
+    piece = clusters(xy(stations), 1.5 * SPACING_PX * gsd_m)
     length_px, strong_px, traced_px = (
         np.bincount(piece, stations["step_m"] * part)[piece] / gsd_m
         for part in (1, strong, stations["score"] > 0)  # bridges and shadows' edges score nothing
     )
-    kept = (length_px >= LEAST_CRACK_PX) & (strong_px >= LEAST_STRONG_PX)
-    stations = subset(stations, kept & (traced_px > length_px / 2))
+    enough = (length_px >= LEAST_CRACK_PX) & (strong_px >= LEAST_STRONG_PX)
+    return np.asarray(enough & (traced_px > length_px / 2))
 
-    # Only clear lines join up, or faint scratches would chain a whole road into one crack.
-    points = xy(stations)
-    stations["clear"] = (
-        along(stations["path"].to_numpy(), stations["score"].to_numpy(), 4) > CLEAR_SCORE
-    )
-    clear = stations["clear"].to_numpy()
+
+def clear_stretches(stations: pd.DataFrame) -> Mask:
+    """Where the tracer is sure, and the short lapses between two such places on one path."""
+    paths = stations["path"].to_numpy()
+    clear = along(paths, stations["score"].to_numpy(), 4) > CLEAR_SCORE
+    run = runs(paths, clear)
+    borders = np.bincount(run, along(paths, clear * 1.0, 1) > 0)
+    lapse = (borders == 2) & (np.bincount(run) * SPACING_PX <= LONGEST_LAPSE_PX)
+    return np.asarray(clear | lapse[run])
+
+
+def grouped(points: Points, clear: Mask, boxes: gpd.GeoDataFrame, gsd_m: float) -> Array:
+    """Only clear lines join up, or faint scratches would chain a whole road into one crack."""
     crack = np.empty(len(points), int)
     crack[clear] = clusters(points[clear], SAME_CRACK_PX * gsd_m)
     piece = clusters(points, SAME_CRACK_PX * gsd_m)
     adopted = ~clear & np.isin(piece, piece[clear])
     crack[adopted] = crack[clear][KDTree(points[clear]).query(points[adopted])[1]]
     crack[~clear & ~adopted] = clear.sum() + piece[~clear & ~adopted]
+
     networks = boxes[(boxes["label"] == "D20") & (boxes["score"] > SURE_BOX)]
     held, holders = inside(points, networks.geometry.to_numpy())
-    groups = linked(
-        len(points) + len(networks), np.column_stack([crack[held], len(points) + holders])
-    )
-    return stations.assign(crack=pd.factorize(groups[crack])[0]).reset_index(drop=True)
+    count = crack.max(initial=0) + 1
+    groups = linked(count + len(networks), np.column_stack([crack[held], count + holders]))
+    return np.asarray(pd.factorize(groups[crack])[0])
+
+
+def assemble(
+    ridges: pd.DataFrame, boxes: gpd.GeoDataFrame, frame: Tile, threshold: float
+) -> pd.DataFrame:
+    """Stations of the survey's cracks, with `crack`, `clear`, `box_score` and `sealed`."""
+    stations = traced(ridges, frame)
+    stations["box_score"] = box_score(xy(stations), boxes, CRACK_LABELS)
+    repair_score = box_score(xy(stations), boxes, ("Repair",))
+    stations["sealed"] = repair_score > np.maximum(SURE_REPAIR, stations["box_score"])
+    stations.loc[stations["sealed"], ["width_mm", "darkness_mm"]] = np.nan  # tar is not an opening
+    stations = subset(stations, believable(stations, threshold, frame.gsd_m))
+    clear = clear_stretches(stations)
+    crack = grouped(xy(stations), clear, boxes, frame.gsd_m)
+    return stations.assign(clear=clear, crack=crack).reset_index(drop=True)
