@@ -78,6 +78,7 @@ def reconstruct(database: Path, folder: Path) -> pycolmap.Reconstruction | None:
     options = pycolmap.IncrementalPipelineOptions(
         ba_refine_focal_length=False, extract_colors=False, min_model_size=3, random_seed=0
     )
+    options.num_threads = 1  # with more, the same photos give slightly different poses each time
     options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.5
     options.ba_global_max_refinements, options.ba_local_max_refinements = 2, 1
     options.ba_global_function_tolerance = options.ba_local_function_tolerance = 1e-4
