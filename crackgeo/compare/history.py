@@ -42,7 +42,7 @@ class Visit:
     boxes: gpd.GeoDataFrame
     footprint: shapely.Geometry
     gsd_m: float
-    movement_limit_m: float | None  # None where all the ground is stable
+    movement_limit_m: float | None  # None where movement is not measured
     earlier_dates: list[dt.date]
     earlier_gsds_m: list[float]
 

@@ -8,7 +8,7 @@ from crackgeo.compare.history import Visit, next_chapter, nothing_known
 from crackgeo.compare.look_back import look_back
 from crackgeo.compare.registry import Registry
 from crackgeo.files import short_digest
-from crackgeo.site.process import Setting
+from crackgeo.site.process import WARN_ALIGNMENT_PX, Setting
 from crackgeo.site.records import SurveyRecord
 from crackgeo.site.store import read_table, write_tables
 
@@ -23,6 +23,15 @@ def keys(surveys: list[SurveyRecord]) -> list[str]:
     return list(chain)[1:]
 
 
+def movement_limit_m(pair: list[SurveyRecord]) -> float | None:
+    """None if either fits loosely: its terrain is then wrong by enough to look like movement."""
+    gsd_m = max(one.grid.gsd_m for one in pair)
+    error_m = max(one.alignment_error_m or 0 for one in pair)
+    if error_m > WARN_ALIGNMENT_PX * gsd_m:
+        return None
+    return max(LEAST_MOVEMENT_PX * gsd_m, MOVEMENT_IN_ERRORS * error_m)
+
+
 def write(surveys: list[SurveyRecord], setting: Setting) -> None:
     """The chapter of the last of `surveys`. The others must have theirs."""
     store, (*earlier, survey) = setting.store, surveys
@@ -34,17 +43,12 @@ def write(surveys: list[SurveyRecord], setting: Setting) -> None:
         read_table(store.survey_folder(survey.key), n) for n in ("stations", "boxes")
     )
     *pictures, today = (store.imagery(one, setting.crs) for one in surveys)
-    recent = surveys[-2:]
-    limit_m = max(
-        *(LEAST_MOVEMENT_PX * one.grid.gsd_m for one in recent),
-        *(MOVEMENT_IN_ERRORS * (one.alignment_error_m or 0) for one in recent),
-    )
     visit = Visit(
         stations,
         gpd.GeoDataFrame(boxes),
         today.footprint,
         survey.grid.gsd_m,
-        limit_m if setting.site.may_move else None,
+        movement_limit_m(surveys[-2:]) if setting.site.may_move else None,
         [one.date for one in earlier],
         [one.grid.gsd_m for one in earlier],
     )

@@ -65,7 +65,10 @@ def remarks(survey: Survey, left_out: list[str], error_px: float) -> tuple[bool,
         listed = ", ".join(left_out[:10]) + (", ..." if len(left_out) > 10 else "")
         notes.append(f"{len(left_out)} of {len(survey.files)} photos were left out: {listed}.")
     if loose := error_px > WARN_ALIGNMENT_PX:
-        notes.append("It fits the other surveys loosely. Fly with more overlap, or give a DEM.")
+        notes.append(
+            "It fits the other surveys too loosely to measure movement. Fly with more overlap, "
+            "or give a DEM."
+        )
     return loose or len(left_out) > WARN_LEFT_OUT_SHARE * len(survey.files), " ".join(notes) or None
 
 
