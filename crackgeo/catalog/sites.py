@@ -24,7 +24,6 @@ from pydantic import (
 from crackgeo.errors import InputError
 
 Surface = Literal["pavement", "slope"]
-DEFAULT_CATALOG = Path("data_catalog.yaml")
 
 
 def beside_catalog(path: Path, info: ValidationInfo) -> Path:

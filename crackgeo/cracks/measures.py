@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from crackgeo.cracks.skeleton import end_points
 from crackgeo.cracks.stations import centre_lines, linked, xy
 
 LEAST_WIDTH_PX = 3  # under this, blur decides the answer
@@ -14,8 +15,7 @@ STEADY_STATIONS = 9
 def form_of(lines: shapely.MultiLineString) -> str:
     """One of the four forms, from the graph that a crack's lines make."""
     parts = shapely.get_parts(lines)
-    tips = np.stack([shapely.get_coordinates(shapely.get_point(parts, i)) for i in (0, -1)], 1)
-    nodes, edges = np.unique(tips.reshape(-1, 2).round(5), axis=0, return_inverse=True)
+    nodes, edges = np.unique(end_points(parts).reshape(-1, 2).round(5), axis=0, return_inverse=True)
     pieces = linked(len(nodes), edges.reshape(-1, 2)).max() + 1
     if len(parts) - len(nodes) + pieces > 0 or np.bincount(edges).max() > 3:
         return "cross-linked"

@@ -27,9 +27,13 @@ def chains(pixels: Points) -> Array:
     return merged(shapely.linestrings(np.stack([a, b], axis=1)[~shortcut]))
 
 
+def end_points(lines: Array) -> Points:
+    return np.stack([shapely.get_coordinates(shapely.get_point(lines, i)) for i in (0, -1)], 1)
+
+
 def ends(lines: Array) -> tuple[Points, Array]:
     """Both ends of every line (n, 2, 2), and whether each is a tip that meets no other."""
-    points = np.stack([shapely.get_coordinates(shapely.get_point(lines, i)) for i in (0, -1)], 1)
+    points = end_points(lines)
     _, node, meeting = np.unique(
         points.reshape(-1, 2), axis=0, return_inverse=True, return_counts=True
     )

@@ -13,6 +13,7 @@ from crackgeo.place.source import Picture, warp
 FAINT_SHARE = 0.5  # of the threshold: a line may run on this faintly if it is strong elsewhere
 NODATA_MARGIN_PX = 4
 NEIGHBOURHOOD_PX = 6.0
+EVEN_LIGHT = 0.8  # with one side darker than this share of the other, a line runs along shade
 PROFILE_STEP_PX = 0.5
 PROFILE_OFFSETS_PX = np.arange(-18, 18.1, PROFILE_STEP_PX)
 CENTRE = len(PROFILE_OFFSETS_PX) // 2
@@ -56,13 +57,18 @@ def mean_profiles(profiles: Array, normals: Points, means: sparse.csr_array) -> 
     return np.asarray(forward @ profiles + backward @ profiles[:, ::-1])
 
 
+def ground_levels(profiles: Array) -> Array:
+    """The brightness (2, n) at the two ends of each profile."""
+    return np.asarray(np.median([profiles[:, :16], profiles[:, -16:]], axis=2))
+
+
 def valley(profiles: Array) -> tuple[Array, Array, Array]:
     """Per brightness profile: full width at half depth, darkness, and the middle's offset, in px.
 
     Darkness is the valley's area relative to the ground. Unlike width, blur does not change it.
     """
     rows, steps = np.arange(len(profiles)), np.arange(profiles.shape[1])
-    ground = [np.median(side, axis=1) for side in (profiles[:, :16], profiles[:, -16:])]
+    ground = ground_levels(profiles)
     level = ground[0][:, None] + np.outer(ground[1] - ground[0], steps / steps[-1])
     dark = 1 - profiles / np.maximum(level, 1)
     deepest = CENTRE - 4 + dark[:, CENTRE - 4 : CENTRE + 5].argmax(axis=1)
@@ -80,7 +86,7 @@ def valley(profiles: Array) -> tuple[Array, Array, Array]:
     )
     within = (steps > left[:, None] - 4) & (steps < right[:, None] + 4)
     measurable = (half > 0.03) & (left > 0) & (right < steps[-1])
-    measurable &= np.minimum(*ground) > 0.8 * np.maximum(*ground)  # not along an edge of shade
+    measurable &= ground.min(axis=0) > EVEN_LIGHT * ground.max(axis=0)
     width, darkness, offset = (
         np.where(
             measurable,
@@ -94,11 +100,12 @@ def valley(profiles: Array) -> tuple[Array, Array, Array]:
 
 def is_step(profiles: Array) -> Mask:
     """A profile that goes from light to dark and stays there is the edge of a shadow."""
-    darker, lighter = np.sort(
-        [np.median(side, axis=1) for side in (profiles[:, :16], profiles[:, -16:])], axis=0
-    )
+    ground = ground_levels(profiles)
     deepest = profiles[:, CENTRE - 6 : CENTRE + 7].min(axis=1)
-    return np.asarray((darker < 0.8 * lighter) & (deepest > 0.88 * darker))
+    return np.asarray(
+        (ground.min(axis=0) < EVEN_LIGHT * ground.max(axis=0))
+        & (deepest > 0.88 * ground.min(axis=0))
+    )
 
 
 def ridge_pixels(
