@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or the run after a crash, never sees half of one."""
+"""Listing and reading users' files, and writing ours so that nobody sees half of one."""
 
 import hashlib
 import shutil
@@ -6,6 +6,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from crackgeo.errors import InputError
+
+MOST_TEXT_BYTES = 20_000_000
 
 
 @contextmanager
@@ -23,6 +27,24 @@ def atomically(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MOST_TEXT_BYTES:
+        raise InputError(f"{path} is over {MOST_TEXT_BYTES // 10**6} MB. Is it the right file?")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def is_stray(path: Path) -> bool:
+    return any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.parts)
+
+
+def files_under(folder: Path) -> list[Path]:
+    found = (path for path in folder.rglob("*") if not is_stray(path.relative_to(folder)))
+    return sorted(filter(Path.is_file, found))
 
 
 def file_digest(path: Path) -> str:

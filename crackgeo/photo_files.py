@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageOps
 
+from crackgeo.arrays import Array
 from crackgeo.errors import InputError
 
 MOST_PIXELS = 110e6
+SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
 
 
 @contextmanager
@@ -26,3 +29,11 @@ def opened_photo(path: Path) -> Iterator[Image.Image]:
     # Once imported, Ultralytics answers any unreadable file by importing a HEIF plug-in.
     except (OSError, ImportError) as error:
         raise InputError(f"{path} is damaged or not a photo. Copy it again.") from error
+
+
+def read_upright(path: Path) -> Array:
+    """RGB as a viewer shows it, with the EXIF orientation applied."""
+    with opened_photo(path) as photo:
+        if photo.mode.startswith(("I", "F")):
+            raise InputError(f"{path} has more than 8 bits per pixel. Save it with 8.")
+        return np.asarray(ImageOps.exif_transpose(photo).convert("RGB"))

@@ -75,6 +75,7 @@ class Site(Strict, frozen=True):
     stable_ground: Location | None = None
     centreline: Location | None = None
     model: Location | None = None
+    trust_model: bool = False
     reference: str | None = None
     exclude: list[str] = []
     overrides: dict[str, Override] = {}

@@ -10,6 +10,7 @@ from typing import Literal
 from crackgeo.catalog.photo_tags import read_tags
 from crackgeo.catalog.sites import Site
 from crackgeo.errors import InputError
+from crackgeo.files import files_under, is_stray
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg"}
 RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".img", ".ecw", ".sid"}
@@ -33,19 +34,10 @@ class Survey:
         return [*self.files, *filter(Path.exists, sidecars)]
 
 
-def is_stray(path: Path) -> bool:
-    return any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.parts)
-
-
 def is_raster(path: Path) -> bool:
     if path.suffix.lower() in PHOTO_SUFFIXES | {".png"}:
         return any(path.with_suffix(suffix).exists() for suffix in WORLD_FILE_SUFFIXES)
     return path.suffix.lower() in RASTER_SUFFIXES
-
-
-def files_under(folder: Path) -> list[Path]:
-    found = (path for path in folder.rglob("*") if not is_stray(path.relative_to(folder)))
-    return sorted(filter(Path.is_file, found))
 
 
 def as_survey(path: Path) -> Survey | None:

@@ -9,8 +9,9 @@ from crackgeo.compare import ltccd
 from crackgeo.compare.registry import Registry
 from crackgeo.cracks.assemble import SURE_BOX
 from crackgeo.cracks.stations import inside, xy
+from crackgeo.detect.labels import role_of
 
-AREA_LABELS = ("D20", "D40", "Repair")
+AREA_ROLES = ("network", "pothole", "repair")
 
 
 def distress_areas(
@@ -25,7 +26,7 @@ def distress_areas(
 
     Boxes flicker, so an area is new or extended only by the proven growth of the lines in it.
     """
-    sure = boxes[boxes["label"].isin(AREA_LABELS) & (boxes["score"] > SURE_BOX)]
+    sure = boxes[boxes["label"].map(role_of).isin(AREA_ROLES) & (boxes["score"] > SURE_BOX)]
     areas = sure[["label", "geometry"]].dissolve("label").explode().reset_index()
     shapes, before = areas.geometry.to_numpy(), known.geometry.to_numpy()
     pairs = np.vstack(

@@ -188,7 +188,7 @@ def next_chapter(
     missing = missing.assign(
         current=missing["current"] & (hidden | untraced),
         repaired=missing["repaired"]
-        | (box_score(xy(missing), visit.boxes, ("Repair",)) > SURE_REPAIR),
+        | (box_score(xy(missing), visit.boxes, ("repair",)) > SURE_REPAIR),
     )
     lost = untraced & missing["current"].to_numpy()
     observed = measure(today, "number").join(status.rename("status"), on="number")

@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 from crackgeo.arrays import Array, Mask, Points
 from crackgeo.cracks import skeleton
 from crackgeo.cracks.stations import SPACING_PX, along, clusters, inside, linked, runs, subset, xy
-from crackgeo.detect.networks import CRACK_LABELS
+from crackgeo.detect.labels import CRACKED, role_of
+from crackgeo.detect.runtime import Models
 from crackgeo.place.tiles import Tile
 
 LEAST_CRACK_PX = 24
@@ -19,6 +20,8 @@ SURE_BOX = 0.5
 SURE_REPAIR = 0.75  # a bold open crack can look like tar, and a repair hides growth
 CLEAR_SCORE = 0.7
 LONGEST_LAPSE_PX = 60
+# Stones, sticks and plants leave many scraps of line on a slope, so a crack there must show more.
+SURE_SCORE, LEAST_SURE_PX = 0.8, {"pavement": 0, "slope": 40}
 COLUMNS = ["x", "y", "path", "step_m", "score", "width_mm", "darkness_mm"]
 
 
@@ -60,9 +63,9 @@ def traced(ridges: pd.DataFrame, frame: Tile) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
 
 
-def box_score(points: Points, boxes: gpd.GeoDataFrame, labels: tuple[str, ...]) -> Array:
-    """Per point, the best score of the boxes with these labels that hold it."""
-    boxes = boxes[boxes["label"].isin(labels)]
+def box_score(points: Points, boxes: gpd.GeoDataFrame, roles: tuple[str, ...]) -> Array:
+    """Per point, the best score of the boxes in these roles that hold it."""
+    boxes = boxes[boxes["label"].map(role_of).isin(roles)]
     held, holders = inside(points, boxes.geometry.to_numpy())
     best = np.zeros(len(points))
     np.maximum.at(best, held, boxes["score"].to_numpy(float)[holders])
@@ -100,7 +103,7 @@ def grouped(points: Points, clear: Mask, boxes: gpd.GeoDataFrame, gsd_m: float) 
     crack[adopted] = crack[clear][KDTree(points[clear]).query(points[adopted])[1]]
     crack[~clear & ~adopted] = clear.sum() + piece[~clear & ~adopted]
 
-    networks = boxes[(boxes["label"] == "D20") & (boxes["score"] > SURE_BOX)]
+    networks = boxes[(boxes["label"].map(role_of) == "network") & (boxes["score"] > SURE_BOX)]
     held, holders = inside(points, networks.geometry.to_numpy())
     count = crack.max(initial=0) + 1
     groups = linked(count + len(networks), np.column_stack([crack[held], count + holders]))
@@ -108,15 +111,17 @@ def grouped(points: Points, clear: Mask, boxes: gpd.GeoDataFrame, gsd_m: float) 
 
 
 def assemble(
-    ridges: pd.DataFrame, boxes: gpd.GeoDataFrame, frame: Tile, threshold: float
+    ridges: pd.DataFrame, boxes: gpd.GeoDataFrame, frame: Tile, models: Models
 ) -> pd.DataFrame:
     """Stations of the survey's cracks, with `crack`, `clear`, `box_score` and `sealed`."""
     stations = traced(ridges, frame)
-    stations["box_score"] = box_score(xy(stations), boxes, CRACK_LABELS)
-    repair_score = box_score(xy(stations), boxes, ("Repair",))
+    stations["box_score"] = box_score(xy(stations), boxes, CRACKED)
+    repair_score = box_score(xy(stations), boxes, ("repair",))
     stations["sealed"] = repair_score > np.maximum(SURE_REPAIR, stations["box_score"])
     stations.loc[stations["sealed"], ["width_mm", "darkness_mm"]] = np.nan  # tar is not an opening
-    stations = subset(stations, believable(stations, threshold, frame.gsd_m))
+    stations = subset(stations, believable(stations, models.tracer.card.threshold, frame.gsd_m))
     clear = clear_stretches(stations)
     crack = grouped(xy(stations), clear, boxes, frame.gsd_m)
-    return stations.assign(clear=clear, crack=crack).reset_index(drop=True)
+    sure = (stations["score"] > SURE_SCORE) | (stations["box_score"] > SURE_BOX)
+    kept = np.bincount(crack, sure)[crack] * SPACING_PX >= LEAST_SURE_PX[models.surface]
+    return subset(stations.assign(clear=clear, crack=crack), kept).reset_index(drop=True)

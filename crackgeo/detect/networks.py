@@ -9,7 +9,6 @@ from crackgeo.arrays import Array, Image, Points
 from crackgeo.detect.runtime import Models
 from crackgeo.place.source import NODATA_GREY
 
-CRACK_LABELS = ("D00", "D10", "D20", "crack")
 SUPPRESSION_IOU = 0.6
 STRIDE_PX = 32  # of every network
 

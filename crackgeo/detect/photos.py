@@ -7,25 +7,22 @@ from pathlib import Path
 import cv2
 import numpy as np
 import PIL.Image
-import PIL.ImageOps
 from rich.progress import track
 
 from crackgeo.arrays import Array, Image, Mask
-from crackgeo.catalog.surveys import files_under
-from crackgeo.cracks.assemble import LEAST_CRACK_PX
+from crackgeo.cracks.assemble import LEAST_CRACK_PX, LEAST_STRONG_PX, LEAST_SURE_PX, SURE_SCORE
 from crackgeo.detect.networks import Boxes, crack_probability, find_boxes
 from crackgeo.detect.patches import HALO_PX
 from crackgeo.detect.ridges import faint_mask
 from crackgeo.detect.runtime import Models
 from crackgeo.errors import InputError
-from crackgeo.files import write_text
-from crackgeo.photo_files import opened_photo
+from crackgeo.files import files_under, write_text
+from crackgeo.models.weights import WHOLE_VIEW_PX
+from crackgeo.photo_files import SUFFIXES, read_upright
 from crackgeo.place.tiles import PATCH_PX
 from crackgeo.workers import console
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
-WHOLE_VIEW_PX = 400  # about the size at which the detector learnt whole photos
-LEAST_STRONG_PIXELS = 30
+LINE_WIDTH_PX = 3
 
 
 def find_photos(paths: list[Path], output: Path) -> list[Path]:
@@ -53,14 +50,6 @@ def find_photos(paths: list[Path], output: Path) -> list[Path]:
     return photos
 
 
-def read_upright(path: Path) -> Image:
-    """As a viewer shows it, with the EXIF orientation applied."""
-    with opened_photo(path) as photo:
-        if photo.mode.startswith(("I", "F")):
-            raise InputError(f"{path} has more than 8 bits per pixel. Save it with 8.")
-        return np.asarray(PIL.ImageOps.exif_transpose(photo).convert("RGB"))
-
-
 def crack_mask(models: Models, image: Image) -> Mask:
     """Lines that are strong somewhere and long enough, followed for as far as they are faint."""
     probability = np.empty(image.shape[:2], np.float32)
@@ -77,7 +66,11 @@ def crack_mask(models: Models, image: Image) -> Mask:
     count, pieces, boxes, _ = cv2.connectedComponentsWithStats(
         faint_mask(probability, threshold).view(np.uint8)
     )
-    kept = np.bincount(pieces[probability > threshold], minlength=count) >= LEAST_STRONG_PIXELS
+    strong_px, sure_px = (
+        np.bincount(pieces[probability > level], minlength=count) / LINE_WIDTH_PX
+        for level in (threshold, SURE_SCORE)
+    )
+    kept = (strong_px >= LEAST_STRONG_PX) & (sure_px >= LEAST_SURE_PX[models.surface])
     kept &= np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= LEAST_CRACK_PX
     kept[0] = False
     return np.asarray(kept.take(pieces.astype(int)))
@@ -86,7 +79,7 @@ def crack_mask(models: Models, image: Image) -> Mask:
 def photo_boxes(models: Models, image: Image, min_score: float) -> Boxes:
     """A vehicle's photo is taken in whole. A large one from a drone is looked at closely."""
     zoom = models.detector.card.zoom
-    whole = min(zoom, WHOLE_VIEW_PX / min(image.shape[:2]))
+    whole = zoom * min(1, WHOLE_VIEW_PX / min(image.shape[:2]))
     (boxes,) = find_boxes(models, [image], whole, min_score, from_drone=False)
     if boxes.view == "drone" and whole < zoom:
         (boxes,) = find_boxes(models, [image], zoom, min_score, from_drone=True)

@@ -1,7 +1,7 @@
 """Load each network once per process: OpenVINO on a CPU, PyTorch on CUDA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -24,11 +24,12 @@ DETECTORS = {"pavement": "vcdh", "slope": "lcfnet"}
 class Weights:
     path: Path
     digest: str
-    card: Card
+    card: Card = field(compare=False)
+    trusted: bool = False  # whether a .pt may be unpickled in full
 
     @classmethod
-    def at(cls, path: Path) -> "Weights":
-        return cls(path, file_digest(path), read_card(path))
+    def at(cls, path: Path, trusted: bool = False) -> "Weights":
+        return cls(path, file_digest(path), read_card(path, trusted), trusted)
 
 
 @dataclass(frozen=True)
@@ -37,36 +38,42 @@ class Models:
 
     tracer: Weights
     detector: Weights
+    surface: Surface
     cuda: bool = False
     threads: int = 1
+    exported: bool = True  # else the CPU runs PyTorch in float32, which is the reference
 
     @classmethod
-    def find(cls, surface: Surface, own: Path | None = None) -> "Models":
-        """Files in the folder `own` take the place of the shipped ones with the same names."""
+    def find(cls, surface: Surface, own: Path | None = None, trusted: bool = False) -> "Models":
+        """`own` is a weights file, or a folder of them. The shipped ones make up the rest."""
         names = [f"{network}.safetensors" for network in ("tracer", DETECTORS[surface])]
         found = [own / name for name in names if own and (own / name).is_file()]
-        if own and not found:
+        if own and own.is_file():
+            found = [own]
+        elif own and not found:
             raise InputError(
-                f"{own} holds neither {' nor '.join(names)}. Export your weights there."
+                f"{own} is not a model for a {surface}. Name an Ultralytics .pt, or a folder "
+                f"with {' or '.join(names)} from 'crackgeo train'."
             )
-        paths = {path.name: path for path in (*(SHIPPED / name for name in names), *found)}
-        tracer, detector = map(Weights.at, paths.values())
-        return cls(tracer, detector)
+        every = (Weights.at(path, trusted) for path in (*(SHIPPED / n for n in names), *found))
+        tracer, detector = {one.card.network == "tracer": one for one in every}.values()
+        return cls(tracer, detector, surface)
 
     @property
     def name(self) -> str:
         return " + ".join(f"{w.card.network} {w.digest[:8]}" for w in (self.detector, self.tracer))
 
     def network(self, weights: Weights, from_drone: bool = True) -> Network:
-        return load(weights.path, weights.digest, from_drone, self.cuda, self.threads)
+        return load(weights, from_drone, self.cuda, self.threads, self.exported)
 
 
 @lru_cache(maxsize=6)
-def load(path: Path, digest: str, from_drone: bool, cuda: bool, threads: int) -> Network:
-    if cuda:
+def load(weights: Weights, from_drone: bool, cuda: bool, threads: int, exported: bool) -> Network:
+    path, digest = weights.path, weights.digest
+    if cuda or not exported:
         from crackgeo.models.inference import in_torch
 
-        return in_torch(path, from_drone, "cuda")
+        return in_torch(path, weights.trusted, from_drone, "cuda" if cuda else "cpu")
 
     import openvino
 
@@ -77,7 +84,7 @@ def load(path: Path, digest: str, from_drone: bool, cuda: bool, threads: int) ->
         if not xml.exists():
             from crackgeo.models.inference import export_to_openvino
 
-            export_to_openvino(path, from_drone, xml)
+            export_to_openvino(path, weights.trusted, from_drone, xml)
     # Pinned, every worker would choose the same core.
     settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
     request = openvino.Core().compile_model(xml, "CPU", settings).create_infer_request()

@@ -10,29 +10,33 @@ from torch import Tensor, nn
 from crackgeo.arrays import Array
 from crackgeo.files import atomically
 from crackgeo.models import weights
+from crackgeo.models.tracer import Tracer
 
 
 class Inference(nn.Module):
     """Takes (batch, rows, cols, 3) uint8. With `from_drone`, the view is known and not guessed."""
 
-    def __init__(self, path: Path, from_drone: bool) -> None:
+    def __init__(self, path: Path, trusted: bool, from_drone: bool) -> None:
         super().__init__()
-        self.network, self.from_drone = weights.load(path), from_drone
-        self.traces = weights.read_card(path).network == "tracer"
+        self.network, self.from_drone = weights.load(path, trusted), from_drone
         for module in self.network.modules():
             if hasattr(module, "anchors"):
                 module.dynamic = True  # or a head would keep the anchors of its first image size
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         images = pixels.permute(0, 3, 1, 2).float() / 255
-        if self.traces:
+        if isinstance(self.network, Tracer):
             return (self.network(images).float().sigmoid(),)
         return tuple(self.network.candidates(images, self.from_drone))
 
 
-def in_torch(path: Path, from_drone: bool, device: str) -> Callable[[Array], list[Array]]:
+def in_torch(
+    path: Path, trusted: bool, from_drone: bool, device: str
+) -> Callable[[Array], list[Array]]:
     """Half precision on CUDA, and the float32 reference on a CPU."""
-    network = Inference(path, from_drone).eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = (
+        Inference(path, trusted, from_drone).eval().to(device, memory_format=torch.channels_last)
+    )  # type: ignore[call-overload]
 
     def run(pixels: Array) -> list[Array]:
         with torch.inference_mode(), torch.autocast(device, torch.float16, device == "cuda"):
@@ -42,12 +46,14 @@ def in_torch(path: Path, from_drone: bool, device: str) -> Callable[[Array], lis
     return run
 
 
-def export_to_openvino(path: Path, from_drone: bool, xml: Path) -> None:
+def export_to_openvino(path: Path, trusted: bool, from_drone: bool, xml: Path) -> None:
     import openvino
 
     example = torch.zeros(1, 128, 192, 3, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced = torch.jit.trace(Inference(path, from_drone).eval(), example, check_trace=False)  # type: ignore[no-untyped-call]
+        traced = torch.jit.trace(
+            Inference(path, trusted, from_drone).eval(), example, check_trace=False
+        )  # type: ignore[no-untyped-call]
         model = openvino.convert_model(
             traced, example_input=example, input=[([-1, -1, -1, 3], openvino.Type.u8)]
         )

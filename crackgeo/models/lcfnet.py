@@ -1,6 +1,7 @@
 """LCFNet: YOLO12n with oriented boxes and the longitudinal crack fitting convolution."""
 
 import math
+import re
 from typing import Any
 
 import torch
@@ -39,17 +40,19 @@ class LCFConv(nn.Module):
 
     basis: Tensor
 
-    def __init__(self, channels: int, harmonics: int) -> None:
+    def __init__(self, channels: int, harmonics: int, strips: bool, isotropic: bool) -> None:
         super().__init__()
-        slim = channels // 4
-        self.register_buffer("basis", fourier_strips(harmonics), persistent=False)
+        slim, self.has_strips, self.has_isotropic = channels // 4, strips, isotropic
         self.enter = nn.Sequential(
             nn.BatchNorm2d(channels), nn.SiLU(), nn.Conv2d(channels, slim, 1, bias=False)
         )
-        self.coefficients = nn.Parameter(0.3 * torch.randn(slim, 2 * harmonics + 1))
-        self.choose = nn.Conv2d(slim, len(TURNS_DEG), 3, padding=1)
-        self.isotropic = nn.Conv2d(slim, slim, 3, padding=1, bias=False)
-        self.gamma = nn.Parameter(torch.tensor(0.5))
+        if strips:
+            self.register_buffer("basis", fourier_strips(harmonics), persistent=False)
+            self.coefficients = nn.Parameter(0.3 * torch.randn(slim, 2 * harmonics + 1))
+            self.choose = nn.Conv2d(slim, len(TURNS_DEG), 3, padding=1)
+        if isotropic:
+            self.isotropic = nn.Conv2d(slim, slim, 3, padding=1, bias=False)
+            self.gamma = nn.Parameter(torch.tensor(0.5))
         closing = nn.BatchNorm2d(channels)
         nn.init.zeros_(closing.weight)  # the block starts as the identity
         self.leave = nn.Sequential(nn.Conv2d(slim, channels, 1, bias=False), closing)
@@ -67,23 +70,32 @@ class LCFConv(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         slim = self.enter(features)
-        change: Tensor = self.leave(self.fitted(slim) + self.gamma * self.isotropic(slim))
+        fitted = self.fitted(slim) if self.has_strips else 0
+        isotropic = self.gamma * self.isotropic(slim) if self.has_isotropic else 0
+        change: Tensor = self.leave(fitted + isotropic)
         return features + change
 
 
 class LCFNet(OBBModel):
-    """With `fitting` off, this is plain YOLO12n. `harmonics` is the paper's N."""
+    """With `strips` and `isotropic` off, this is plain YOLO12n. `harmonics` is the paper's N."""
 
     model: Any
 
-    def __init__(self, classes: int, fitting: bool = True, harmonics: int = 4) -> None:
+    def __init__(
+        self, classes: int, harmonics: int = 4, strips: bool = True, isotropic: bool = True
+    ) -> None:
         super().__init__("yolo12n-obb.yaml", nc=classes, verbose=False)  # type: ignore[no-untyped-call]
         self.args = get_cfg()
-        for number in FITTED_LAYERS if fitting else ():
+        for number in FITTED_LAYERS if strips or isotropic else ():
             stock = self.model[number]
-            layer = nn.Sequential(stock, LCFConv(stock.cv2.conv.out_channels, harmonics))
+            fitted = LCFConv(stock.cv2.conv.out_channels, harmonics, strips, isotropic)
+            layer = nn.Sequential(stock, fitted)
             layer.i, layer.f = stock.i, stock.f
             self.model[number] = layer
+
+    def plain_name(self, name: str) -> str:
+        """What a tensor is called in a plain YOLO12."""
+        return re.sub(rf"^(model\.({'|'.join(map(str, FITTED_LAYERS))}))\.0\.", r"\1.", name)
 
     def candidates(self, images: Tensor, from_drone: bool) -> tuple[Tensor, Tensor]:
         """Decoded boxes before suppression. LCFNet knows only the drone's view."""

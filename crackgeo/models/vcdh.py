@@ -91,6 +91,10 @@ class VCDHNet(DetectionModel):
                 nn.Linear(64, 2),
             )
 
+    def plain_name(self, name: str) -> str:
+        """What a tensor is called in a plain YOLO11, whose one head can start both of ours."""
+        return name.replace("ground_head.", f"model.{len(self.model) - 1}.")
+
     def through(self, view: int, features: list[Tensor]) -> Any:
         ground = self.dual and view == GROUND
         levels = self.ground_branch if ground else self.drone_branch
@@ -109,7 +113,8 @@ class VCDHNet(DetectionModel):
 
     def training_loss(self, batch: Batch) -> Tensor:
         """Each image teaches only the head of its own view."""
-        features, views = pyramid(self, batch["img"]), batch["view"]
+        features = pyramid(self, batch["img"])
+        views = batch["view"] if self.dual else torch.full_like(batch["view"], DRONE)
         parts = [
             self.through(view, [feature[views == view] for feature in features])
             for view in sorted(set(views.tolist()))

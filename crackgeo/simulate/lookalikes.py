@@ -74,8 +74,39 @@ def stain(image: Array, rng: np.random.Generator) -> Array:
 
 
 def vegetation(image: Array, rng: np.random.Generator) -> Array:
-    cover = clouds(rng, image.shape[:2], rng.uniform(30, 120), 5) - rng.uniform(0.2, 1.2)
-    return with_grass(image, (cover * 6).clip(0, 1), rng)
+    """Grass, or the crown of a tree, whose leaves have dark gaps and boughs between them."""
+    shape = image.shape[:2]
+    cover = (6 * (clouds(rng, shape, rng.uniform(30, 120), 5) - rng.uniform(-1.2, 1.2))).clip(0, 1)
+    if rng.random() < 0.4:
+        return with_grass(image, cover, rng)
+    leaves = noise(rng, shape, rng.uniform(2, 6)) + clouds(rng, shape, rng.uniform(8, 30))
+    for _ in range(rng.integers(4)):
+        bough = wander(rng, rng.uniform(0, 1, 2) * shape[::-1], rng.uniform(0, 6.3), 110, 0.3)
+        gap = cv2.polylines(np.zeros(shape, np.float32), [bough.astype(np.int32)], False, 1.0, 4)
+        leaves -= rng.uniform(1, 3) * blur(gap, 1.5)
+    green = np.array([rng.uniform(0.65, 0.95), 1, rng.uniform(0.35, 0.7)]) * rng.uniform(0.3, 0.55)
+    return blend(image, green * (1 + 0.75 * np.tanh(0.6 * leaves))[..., None], cover)
+
+
+def boulders(image: Array, rng: np.random.Generator) -> Array:
+    """Faceted rocks, alone or heaped, with the hard shadows that they cast on each other."""
+    shape, size_px = image.shape[:2], rng.uniform(12, 45)
+    heap, cast = rng.uniform(0.2, 0.8, 2) * shape[::-1], rng.normal(0, size_px / 5, 2)
+    stone = rng.uniform(0.4, 0.75) * rng.uniform(0.92, 1.08, 3)
+    rocks, shade = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    for _ in range(rng.choice([1, 3, 8, 20])):
+        peak = heap + rng.normal(0, 1.6 * size_px, 2)
+        corners = peak + size_px * rng.uniform(-1, 1, (9, 2)) * rng.uniform(0.4, 1.3, 2)
+        outline = cv2.convexHull(corners.astype(np.int32)).reshape(-1, 2)
+        shadow = cv2.convexHull(np.vstack([outline, outline + cast]).astype(np.int32))
+        cv2.fillConvexPoly(shade, shadow, 1.0)
+        cv2.fillConvexPoly(shade, outline, 0.0)
+        for a, b in zip(outline, np.roll(outline, 1, axis=0), strict=True):
+            light = 1 - 0.4 * np.tanh(((a + b) / 2 - peak) @ cast / size_px**2 * 8)
+            cv2.fillConvexPoly(rocks, np.array([a, b, outline.mean(axis=0)], np.int32), light)
+    mottled = rocks * (1 + 0.08 * clouds(rng, shape, 10))
+    image = blend(image, stone * mottled[..., None], rocks > 0)
+    return blend(image, image * rng.uniform(0.15, 0.45), blur(shade, 0.8))
 
 
 def objects(image: Array, rng: np.random.Generator) -> Array:

@@ -48,7 +48,7 @@ def check_settings(site: Site, store: Store) -> None:
     if site.dem:
         with opened(site.dem) as dem:
             crs_of(dem)
-    Models.find(site.surface, site.model)
+    Models.find(site.surface, site.model, site.trust_model)
 
 
 def check_surveys(site: Site) -> Iterator[tuple[str, str, bool]]:

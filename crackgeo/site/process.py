@@ -126,7 +126,7 @@ def find_cracks(survey: PlacedSurvey, setting: Setting) -> SurveyRecord:
     scratch = folder.with_name(f"partial-{key}")
     ridges, boxes = detect_survey(imagery, models, scratch, setting.pool, survey.name)
 
-    stations = assemble(ridges, boxes, imagery.grid.patch(0, 0), models.tracer.card.threshold)
+    stations = assemble(ridges, boxes, imagery.grid.patch(0, 0), models)
     stations = subset(stations, shapely.contains_xy(imagery.footprint, *xy(stations).T))
     stations["z"] = heights(xy(stations))[:, 0] if heights else np.nan
     write_tables(folder, {"stations": stations, "boxes": boxes})

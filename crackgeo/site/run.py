@@ -47,7 +47,8 @@ class SiteRun:
 
     @cached_property
     def models(self) -> Models:
-        return replace(Models.find(self.site.surface, self.site.model), cuda=self.pool.cuda)
+        models = Models.find(self.site.surface, self.site.model, self.site.trust_model)
+        return replace(models, cuda=self.pool.cuda)
 
     @property
     def surveys(self) -> list[SurveyRecord]:

@@ -1,19 +1,22 @@
-"""python -m crackgeo.training: pack the data, fit a network, self-label, and export weights."""
+"""python -m crackgeo.training: how the shipped weights are made. It runs on a bare GPU machine."""
 
 import argparse
 import math
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import cv2
 import torch
 
+from crackgeo.labels.shards import read_shards, write_shards
 from crackgeo.models import weights
 from crackgeo.training import sources
-from crackgeo.training.loop import Schedule, averaged_weights, train
+from crackgeo.training.loop import started, train, trained
 from crackgeo.training.recipes import RECIPES
 from crackgeo.training.self_labels import self_labelled
-from crackgeo.training.shards import read_shards, write_shards
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def pack(options: argparse.Namespace) -> None:
@@ -28,35 +31,36 @@ def pack(options: argparse.Namespace) -> None:
 
 def fit(options: argparse.Namespace) -> None:
     """Train a network, or go on from its checkpoint."""
-    recipe = RECIPES[options.network]
+    usual = RECIPES[options.network]
+    recipe = replace(
+        usual,
+        card=replace(usual.card, without=options.without, zoom=options.zoom or usual.card.zoom),
+        crops=replace(usual.crops, side_px=options.side or usual.crops.side_px),
+        steps=options.steps or usual.steps,
+        learning_rate=options.rate or usual.learning_rate,
+    )
     both = chain(read_shards(options.shards, "train"), read_shards(options.shards, "self-labelled"))
     examples = list({example.name: example for example in both}.values())
-    torch.manual_seed(0)
-    network = weights.build(recipe.card)
-    if options.start:
-        network.load_state_dict(averaged_weights(options.start))
+    start = trained(options.start)[0] if options.start else {}
     cv2.setNumThreads(1)
     torch.set_num_threads(options.threads)
-    usual = recipe.schedule
-    schedule = Schedule(options.steps or usual.steps, options.rate or usual.learning_rate)
-    sampler = recipe.sampler(examples, options.batch, recipe.side_px)
-    finished = train(network, sampler, schedule, options.checkpoint, options.minutes)
-    print("Finished." if finished else "Paused: run the same command to go on.")
+    finished = train(recipe, examples, options.checkpoint, start, DEVICE, options.minutes)
+    print("Finished." if finished else "Paused. Run the same command to go on.")
 
 
 def label(options: argparse.Namespace) -> None:
     """Give the boxed photos masks, from a tracer's checkpoint."""
-    tracer = weights.build(RECIPES["tracer"].card)
-    tracer.load_state_dict(averaged_weights(options.checkpoint))
-    tracer.to("cuda" if torch.cuda.is_available() else "cpu", memory_format=torch.channels_last)
+    state, card = trained(options.checkpoint)
+    tracer = started(card, state).to(DEVICE, memory_format=torch.channels_last)
     examples = self_labelled(tracer, read_shards(options.shards, "train"))
     write_shards(examples, options.shards / "self-labelled")
 
 
 def export(options: argparse.Namespace) -> None:
     """Turn a checkpoint into a weights file."""
-    path = options.folder / f"{options.network}.safetensors"
-    weights.save(averaged_weights(options.checkpoint), RECIPES[options.network].card, path)
+    state, card = trained(options.checkpoint)
+    options.folder.mkdir(parents=True, exist_ok=True)
+    weights.save(state, card, options.folder / f"{card.network}.safetensors")
 
 
 def main() -> None:
@@ -68,8 +72,7 @@ def main() -> None:
     ]
     for command, action in zip(parsers, (pack, fit, label, export), strict=True):
         command.set_defaults(action=action)
-    for command in (fitting, exporting):
-        command.add_argument("network", choices=RECIPES)
+    fitting.add_argument("network", choices=RECIPES)
     for command in (fitting, labelling, exporting):
         command.add_argument("checkpoint", type=Path)
     for command in (packing, fitting, labelling):
@@ -80,7 +83,11 @@ def main() -> None:
     packing.add_argument("--soil", type=Path, nargs="+", required=True, help="photos")
     fitting.add_argument("--steps", type=int)
     fitting.add_argument("--rate", type=float, help="the highest learning rate")
-    fitting.add_argument("--batch", type=int, default=16)
+    fitting.add_argument("--side", type=int, help="of a crop, in pixels")
+    fitting.add_argument("--zoom", type=float, help="at which the network sees photos")
+    fitting.add_argument(
+        "--without", nargs="+", default=[], choices=[*chain(*weights.PARTS.values())]
+    )
     fitting.add_argument("--minutes", type=float, default=math.inf, help="pause after this long")
     fitting.add_argument("--start", type=Path, help="a checkpoint to take the first weights from")
     fitting.add_argument("--threads", type=int, default=torch.get_num_threads())

@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +10,22 @@ import numpy as np
 import torch
 from torch.optim.swa_utils import AveragedModel
 
-from crackgeo.arrays import Array
+from crackgeo.files import atomically
+from crackgeo.labels.examples import Example
+from crackgeo.models import weights
+from crackgeo.models.weights import Card, State
 from crackgeo.training.optimiser import optimisers
+from crackgeo.training.recipes import Recipe
 
-Sampler = Callable[[np.random.Generator, float], dict[str, Array]]
-"""Draws a batch, given the share of the training that is done. `img` is uint8, channels last."""
-
-SAVE_EVERY_S = 60
-WARM_UP_SHARE = 0.02
+SAVE_EVERY_S = 30
 
 
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    learning_rate: float
-
-    def rate_at(self, step: int) -> float:
-        done = step / self.steps
-        return self.learning_rate * min((done + 1e-4) / WARM_UP_SHARE, 1.0, 0.02 + 1.6 * (1 - done))
-
-
-def averaged_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
-    state = torch.load(checkpoint, map_location="cpu", weights_only=True)["average"]
-    return {
-        key.removeprefix("module."): value for key, value in state.items() if key != "n_averaged"
-    }
+def trained(checkpoint: Path) -> tuple[State, Card]:
+    """The running average of the weights, which scores better than the last step's."""
+    saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    del saved["average"]["n_averaged"]
+    state = {name.removeprefix("module."): value for name, value in saved["average"].items()}
+    return state, Card(**saved["card"])
 
 
 def blend(average: list[torch.Tensor], latest: list[torch.Tensor], seen: Any) -> None:
@@ -43,14 +33,32 @@ def blend(average: list[torch.Tensor], latest: list[torch.Tensor], seen: Any) ->
         torch._foreach_lerp_(average, latest, max(0.003, 9 / (int(seen) + 10)))
 
 
+def started(card: Card, start: State) -> Any:
+    """A network with every tensor of `start` that fits, be that ours or a plain YOLO's."""
+    torch.manual_seed(0)
+    network = weights.build(card)
+    own = network.state_dict()
+    for name, tensor in own.items():
+        for source in name, getattr(network, "plain_name", str)(name):
+            if source in start and start[source].shape == tensor.shape:
+                own[name] = start[source]
+                break
+    network.load_state_dict(own)
+    return network
+
+
 def train(
-    model: Any, sample: Sampler, schedule: Schedule, checkpoint: Path, minutes: float = math.inf
+    recipe: Recipe,
+    examples: list[Example],
+    checkpoint: Path,
+    start: State,
+    device: str,
+    minutes: float = math.inf,
 ) -> bool:
-    """Go on from `checkpoint` for at most `minutes`, and say whether the schedule is finished."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    in_bfloat16 = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
-    model.to(device, memory_format=torch.channels_last).train()
-    steppers = optimisers(model)
+    """Go on from `checkpoint` for at most `minutes`, and say whether the recipe is finished."""
+    in_bfloat16 = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    model = started(recipe.card, start).to(device, memory_format=torch.channels_last).train()
+    steppers = optimisers(model, recipe.optimiser)
     average = AveragedModel(model, multi_avg_fn=blend, use_buffers=True)  # type: ignore[arg-type]
     parts = {"model": model, "average": average, **steppers}
     step = 0
@@ -60,32 +68,40 @@ def train(
         for name, part in parts.items():
             part.load_state_dict(saved[name])
 
+    sample = recipe.sampler(examples, recipe.card, recipe.crops)
+    gain = recipe.crops.per_batch if recipe.optimiser == "sgd" else 1  # its rate is for a sum
     rng, losses = np.random.default_rng(step), []
     saved_at = time.monotonic()
     deadline = saved_at + 60 * minutes
-    while step < schedule.steps:
-        arrays = sample(rng, step / schedule.steps)
+    while step < recipe.steps:
+        arrays = sample(rng, step / recipe.steps)
         batch = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
         batch["img"] = batch["img"].permute(0, 3, 1, 2) / 255
-        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
+        with torch.autocast(device, torch.bfloat16, enabled=in_bfloat16):
             loss = model.training_loss(batch)
         model.zero_grad()
-        loss.backward()
+        (gain * loss).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 10.0)
         for stepper in steppers.values():
-            stepper.param_groups[0]["lr"] = schedule.rate_at(step)
+            for group in stepper.param_groups:
+                group["lr"] = recipe.rate_at(step / recipe.steps)
             stepper.step()
         average.update_parameters(model)
         step += 1
         losses.append(loss.item())
 
         now = time.monotonic()
-        if now > min(saved_at + SAVE_EVERY_S, deadline) or step == schedule.steps:
+        if now > min(saved_at + SAVE_EVERY_S, deadline) or step == recipe.steps:
             state = {name: part.state_dict() for name, part in parts.items()}
-            torch.save({"step": step, **state}, checkpoint.with_suffix(".part"))
-            checkpoint.with_suffix(".part").replace(checkpoint)
-            print(f"step {step} of {schedule.steps}: loss {np.mean(losses):.3f}", flush=True)
+            with atomically(checkpoint) as draft, draft.open("wb") as file:
+                torch.save({"step": step, "card": asdict(recipe.card), **state}, file)
+            left = (recipe.steps - step) * (now - saved_at) / len(losses) / 60
+            print(
+                f"{recipe.card.network}: step {step} of {recipe.steps}, "
+                f"loss {np.mean(losses):.3f}, {left:.0f} min to go",
+                flush=True,
+            )
             saved_at, losses = now, []
             if now > deadline:
                 break
-    return step >= schedule.steps
+    return step >= recipe.steps

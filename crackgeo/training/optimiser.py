@@ -1,4 +1,4 @@
-"""Muon for the hidden convolutions and AdamW for the rest: it suits short runs from scratch."""
+"""The papers' optimisers, and Muon, which gets further in a short run."""
 
 import torch
 from torch import nn
@@ -26,7 +26,21 @@ class ConvolutionMuon(torch.optim.Optimizer):
             kernel.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(update, alpha=group["lr"] * adam_sized)
 
 
-def optimisers(model: nn.Module) -> dict[str, torch.optim.Optimizer]:
+def as_in_paper(model: nn.Module, kind: str) -> torch.optim.Optimizer:
+    learnt = [p for p in model.parameters() if p.requires_grad]
+    groups = [
+        {"params": [p for p in learnt if p.ndim > 1], "weight_decay": 5e-4},
+        {"params": [p for p in learnt if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if kind == "sgd":
+        return torch.optim.SGD(groups, momentum=0.937, nesterov=True)
+    return torch.optim.AdamW(groups, betas=(0.937, 0.999))
+
+
+def optimisers(model: nn.Module, kind: str) -> dict[str, torch.optim.Optimizer]:
+    """Muon takes the hidden convolutions, and leaves the rest to AdamW."""
+    if kind != "muon":
+        return {kind: as_in_paper(model, kind)}
     hidden: list[torch.Tensor] = [
         layer.weight
         for layer in model.modules()

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from crackgeo.arrays import Array, Image, Mask
+from crackgeo.labels.examples import CRACK, MISTAKE, UNKNOWN, Example, decode
 from crackgeo.simulate import fractures, lookalikes, textures
-from crackgeo.training.shards import Example, decode
 
 UNDER_CRACKS = (
     (lookalikes.paint, 0.2),
@@ -16,7 +16,12 @@ UNDER_CRACKS = (
     (lookalikes.seam, 0.12),
 )
 OVER_CRACKS = ((lookalikes.wire_or_joint, 0.08), (lookalikes.shadow, 0.25))
-CRACK, UNKNOWN, MISTAKE = 255, 128, 64  # values in a mask
+HIDING_CRACKS = (
+    (lookalikes.boulders, 0.12),
+    (lookalikes.vegetation, 0.09),
+    (lookalikes.blank, 0.04),
+    (lookalikes.objects, 0.05),
+)
 LINE_PX = np.ones((3, 3), np.uint8)
 
 
@@ -29,9 +34,9 @@ class Scene:
 
 def boxed(example: Example, shape: tuple[int, int], labels: tuple[str, ...], grow_px: int) -> Mask:
     inside = np.zeros(shape, bool)
-    for label, *box in example.boxes:
-        left, top, right, bottom = (np.array(box) + grow_px * np.array([-1, -1, 1, 1])).clip(0)
-        if label in labels:
+    for box in example.boxes or []:
+        (left, top), (right, bottom) = (box.bounds_px + [[-grow_px], [grow_px]]).clip(0)
+        if box.label in labels:
             inside[int(top) : int(bottom), int(left) : int(right)] = True
     return inside
 
@@ -127,8 +132,8 @@ def photographed(scene: Scene, rng: np.random.Generator) -> tuple[Image, Scene]:
     for change, odds in OVER_CRACKS:
         if rng.random() < odds:
             image = change(image, rng)
-    for hide in (lookalikes.vegetation, lookalikes.blank, lookalikes.objects):
-        if rng.random() < 0.05:
+    for hide, odds in HIDING_CRACKS:
+        if rng.random() < odds:
             before, image = image, hide(image, rng)
             hidden = (before != image).any(axis=2)
             scene = replace(scene, crack=scene.crack & ~hidden, known=scene.known | hidden)

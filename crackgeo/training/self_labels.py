@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from crackgeo.arrays import Array, Image
+from crackgeo.labels.examples import CRACK, MISTAKE, UNKNOWN, Example, as_png
 from crackgeo.models.tracer import Tracer
-from crackgeo.training.scenes import CRACK, MISTAKE, UNKNOWN, boxed, open_ground
-from crackgeo.training.shards import Example
+from crackgeo.training.scenes import boxed, open_ground
 
 CRACK_CLASSES = ("D00", "D10", "D20")
 SIDE_PX = 704  # larger than RDD2022's photos, whose cracks are often under a pixel wide
@@ -40,9 +40,9 @@ def mask_for(example: Example, image: Image, found: Array) -> Array:
     doubt = (found > np.where(inside, 0.06, 0.3)) & on_road
     doubt = cv2.dilate(doubt.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
     doubt |= boxed(example, found.shape, ("D40",), 6)
-    for box in example.boxes:  # a box with no line in it hides a crack that was missed
+    for box in example.boxes or []:  # a box with no line in it hides a crack that was missed
         alone = boxed(replace(example, boxes=[box]), found.shape, CRACK_CLASSES, 6)
-        if crack[alone].sum() < max(box[3] - box[1], box[4] - box[2]):
+        if crack[alone].sum() < np.ptp(box.bounds_px, axis=0).max():
             doubt |= alone
     return np.select([crack, doubt, found > WEAK], [CRACK, UNKNOWN, MISTAKE]).astype(np.uint8)
 
@@ -52,4 +52,4 @@ def self_labelled(tracer: Tracer, examples: list[Example]) -> Iterator[Example]:
     for example in (example for example in examples if not example.mask_png):
         image = example.image()
         mask = mask_for(example, image, probability(tracer, image))
-        yield replace(example, mask_png=cv2.imencode(".png", mask)[1].tobytes())
+        yield replace(example, mask_png=as_png(mask))

@@ -1,15 +1,14 @@
 """Batches for the tracer."""
 
-from collections import deque
-
 import cv2
 import numpy as np
 
 from crackgeo.arrays import Array
+from crackgeo.labels.examples import Example
+from crackgeo.models.weights import Card
 from crackgeo.simulate import textures
 from crackgeo.training import scenes
-from crackgeo.training.pavement_boxes import recolour
-from crackgeo.training.shards import Example
+from crackgeo.training.batches import Crops, Replay
 
 SHARES = {
     "masked": 0.07,
@@ -19,20 +18,26 @@ SHARES = {
     "asphalt": 0.27,
     "earth": 0.07,
 }
-ZOOMS = {"masked": (0.45, 1.1), "drone": (0.7, 2.2), "ground": (0.8, 2.4), "soil": (0.45, 1.3)}
-FRESH_PER_BATCH = 0.35  # simulating a crop costs about as much as learning from it
-REMEMBERED = 4000
+# Simulated ground stays in a user's mix, so that the tracer does not forget its look-alikes.
+OWN_SHARES = {"own": 0.7, "asphalt": 0.2, "earth": 0.1}
+ZOOMS = {
+    "own": (0.75, 1.3),
+    "masked": (0.45, 1.1),
+    "drone": (0.7, 2.2),
+    "ground": (0.8, 2.4),
+    "soil": (0.45, 1.3),
+}
 
 
 class TracerCrops:
-    def __init__(self, examples: list[Example], batch_size: int, side_px: int) -> None:
+    def __init__(self, examples: list[Example], card: Card, crops: Crops) -> None:
         self.by_kind = {kind: [e for e in examples if e.kind == kind] for kind in ZOOMS}
-        self.batch_size, self.side_px = batch_size, side_px
-        self.recent: deque[Array] = deque(maxlen=REMEMBERED)
+        self.side_px, self.replay = crops.side_px, Replay(self.fresh, crops.per_batch)
+        self.shares = OWN_SHARES if self.by_kind["own"] else SHARES
 
     def fresh(self, rng: np.random.Generator) -> Array:
         """RGB, crack and known, as five channels."""
-        kind = rng.choice(list(SHARES), p=list(SHARES.values()))
+        kind = rng.choice(list(self.shares), p=list(self.shares.values()))
         shape, sun = (self.side_px, self.side_px), rng.uniform(0, 2 * np.pi)
         width_px = float(
             np.exp(rng.uniform(np.log(0.8), np.log(26 if rng.random() < 0.3 else 3.5)))
@@ -56,16 +61,9 @@ class TracerCrops:
         return np.dstack([photo, scene.crack, scene.known & ~rim])
 
     def __call__(self, rng: np.random.Generator, done: float) -> dict[str, Array]:
-        wanted = max(
-            round(FRESH_PER_BATCH * self.batch_size), 10 * self.batch_size - len(self.recent)
-        )
-        self.recent.extend(self.fresh(rng) for _ in range(wanted))
-        crops = []
-        for pick in rng.integers(len(self.recent), size=self.batch_size):
-            crops.append(np.rot90(self.recent[pick], int(rng.integers(4)))[:: rng.choice([-1, 1])])
-        stack = np.stack(crops)
+        stack = self.replay(rng)
         return {
-            "img": np.stack([recolour(np.ascontiguousarray(crop[..., :3]), rng) for crop in stack]),
+            "img": np.ascontiguousarray(stack[..., :3]),
             "crack": stack[..., 3].astype(np.float32),
             "known": stack[..., 4].astype(np.float32),
         }

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from ultralytics.nn.tasks import DetectionModel, OBBModel
 
 from crackgeo.detect.runtime import Models
 from crackgeo.models.inference import in_torch
@@ -56,9 +57,26 @@ def test_lcfnet_learns_through_its_fitted_convolutions():
     assert all(module.coefficients.grad.any() for module in fitted)
 
 
+@pytest.mark.parametrize(
+    "variant", [{"strips": False}, *({"harmonics": n, "isotropic": False} for n in (0, 1, 7))]
+)
+def test_each_variant_of_table_5_has_no_idle_parameter(variant):
+    network = LCFNet(1, **variant)
+    network.training_loss(batch([DRONE, DRONE], [0.5, 0.5, 0.6, 0.2, 0.7])).backward()
+    assert all(parameter.grad is not None for parameter in network.model[4][1].parameters())
+
+
+def test_with_its_parts_off_each_network_is_the_plain_yolo():
+    for ours, plain in (
+        (VCDHNet(5, False, False, False), DetectionModel("yolo11n.yaml", nc=5, verbose=False)),
+        (LCFNet(1, 4, False, False), OBBModel("yolo12n-obb.yaml", nc=1, verbose=False)),
+    ):
+        assert ours.state_dict().keys() == plain.state_dict().keys()
+
+
 def test_the_fitted_convolution_equals_its_literal_sum():
     torch.manual_seed(0)
-    layer, features = LCFConv(8, harmonics=3), torch.rand(1, 2, STRIP_PX, STRIP_PX)
+    layer, features = LCFConv(8, 3, True, True), torch.rand(1, 2, STRIP_PX, STRIP_PX)
     middle = STRIP_PX // 2
     shares = layer.choose(features).softmax(dim=1)[0, :, middle, middle]
     literal = sum(
@@ -80,7 +98,7 @@ def test_openvino_agrees_with_pytorch_on_the_shipped_weights(growing, surface, r
     pixels = np.ascontiguousarray(as_bytes(growing.appearance(2))[None, 160:672, :448])
     exported, reference = (
         models.network(weights)(pixels)[0],
-        in_torch(weights.path, True, "cpu")(pixels)[0],
+        in_torch(weights.path, False, True, "cpu")(pixels)[0],
     )
     if role == "detector":
         scores = np.s_[0, 4 : 4 + len(weights.card.classes)]

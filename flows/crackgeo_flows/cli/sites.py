@@ -1,9 +1,7 @@
-"""The command line. Heavy imports wait inside the commands, so that --help is quick."""
+"""The commands that work on sites."""
 
-import datetime as dt
 import logging
 import os
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,41 +9,25 @@ from typing import Annotated
 import typer
 
 from crackgeo.errors import InputError
-
-app = typer.Typer(
-    help="Repeated drone surveys in, a GeoPackage of new and extended cracks out.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+from crackgeo_flows.cli.options import (
+    CATALOG,
+    Day,
+    Device,
+    DeviceOption,
+    FolderSurface,
+    Model,
+    Output,
+    Scheduler,
+    Sites,
+    Source,
+    Surface,
 )
-
-
-class Surface(StrEnum):
-    pavement = "pavement"
-    slope = "slope"
-
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
 
 
 class Redo(StrEnum):
     comparison = "comparison"
     detection = "detection"
     everything = "everything"
-
-
-CATALOG = Path("data_catalog.yaml")
-Source = Annotated[Path, typer.Argument(help="A catalog, or one site's folder of surveys.")]
-Sites = Annotated[list[str] | None, typer.Option("--site", help="Only this site. Can be repeated.")]
-Output = Annotated[Path | None, typer.Option(help="Default: the catalog's, else ./output.")]
-FolderSurface = Annotated[Surface | None, typer.Option(help="For a folder. Default: pavement.")]
-DeviceOption = Annotated[Device, typer.Option(help="auto takes a CUDA GPU if there is one.")]
-Scheduler = Annotated[str | None, typer.Option(help="The address of a running Dask scheduler.")]
-Day = Annotated[dt.datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Default: no limit.")]
-Model = Annotated[Path | None, typer.Option(help="A folder with your own weights.")]
 
 
 def run_sites(
@@ -70,7 +52,6 @@ def run_sites(
         raise typer.Exit(1)
 
 
-@app.command()
 def run(
     source: Source = CATALOG,
     site: Sites = None,
@@ -91,7 +72,6 @@ def run(
     )
 
 
-@app.command()
 def backfill(
     site: Annotated[list[str], typer.Option(help="The site. Can be repeated.")],
     source: Source = CATALOG,
@@ -112,7 +92,6 @@ def backfill(
     run_sites("backfill_site", source, site, surface, model=model, preview=preview, **work, **where)
 
 
-@app.command()
 def serve(
     source: Source = CATALOG,
     output: Output = None,
@@ -126,7 +105,6 @@ def serve(
     serve_sites(source, output, port, device.value, scheduler)
 
 
-@app.command()
 def check(source: Source = CATALOG, site: Sites = None, output: Output = None) -> None:
     """Validate the catalog and the surveys without processing them."""
     from crackgeo.catalog.sites import load_catalog
@@ -150,34 +128,6 @@ def check(source: Source = CATALOG, site: Sites = None, output: Output = None) -
         raise typer.Exit(1)
 
 
-@app.command()
-def detect(
-    photos: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
-    output: Annotated[Path, typer.Option(help="The folder for the masks and detections.json.")],
-    surface: Surface = Surface.pavement,
-    min_score: Annotated[
-        float | None, typer.Option(min=0.001, max=1, help="The lowest box score kept.")
-    ] = None,
-    model: Model = None,
-    device: DeviceOption = Device.auto,
-) -> None:
-    """Find cracks in plain photos."""
-    from dataclasses import replace
-
-    from crackgeo.detect.photos import detect_photos
-    from crackgeo.detect.runtime import Models
-    from crackgeo.workers import local_gpus
-
-    models = replace(
-        Models.find(surface.value, model), cuda=bool(local_gpus(device.value)), threads=0
-    )
-    faults = detect_photos(photos, output, models, min_score)
-    typer.echo(f"Masks and detections.json are in {output}")
-    if faults:
-        raise InputError("\n".join(map(str, faults)))
-
-
-@app.command()
 def demo(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("demo")) -> None:
     """Simulate three flights over a cracking road, and run the real pipeline on them."""
     from crackgeo.simulate import demo as simulated
@@ -185,14 +135,3 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path
     road = simulated.road()
     run(simulated.write_site(folder, road))
     typer.echo(simulated.report(road, folder))
-
-
-def main() -> None:
-    try:
-        app()
-    except InputError as error:
-        sys.exit(str(error))
-    except OSError as error:
-        if not error.filename:
-            raise
-        sys.exit(f"{error.filename}: {error.strerror}. Check the path and its permissions.")

@@ -1,0 +1,17 @@
+"""What a detector's class means to the pipeline, whatever its maker called it."""
+
+import re
+from functools import cache
+
+ROLES = {  # the first that matches
+    "repair": r"repair|patch|seal",
+    "pothole": r"^d40$|pot.?hole",
+    "network": r"^d20$|alligator|crocodile|fatigue|block",
+    "crack": r"^d[01][01]$|crack|fissure|fracture|longitudinal|transverse",
+}
+CRACKED = ("crack", "network")
+
+
+@cache
+def role_of(label: str) -> str | None:
+    return next((role for role, words in ROLES.items() if re.search(words, label.lower())), None)

@@ -1,0 +1,1 @@
+"""Score the models against labelled photos, and a site's history against labelled changes."""
