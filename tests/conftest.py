@@ -41,7 +41,7 @@ class Workbench:
 
     @staticmethod
     def name(survey):
-        return str(dt.date(2026, 1 + survey, 1))
+        return str(dt.date(2026 + survey // 12, 1 + survey % 12, 1))
 
     @contextmanager
     def opened(self, **settings):

@@ -3,22 +3,29 @@
 from pathlib import Path
 
 import geopandas as gpd
-import pyogrio.errors
 import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
 
 from crackgeo.errors import InputError
 
 POLYGONS, LINES = 2, 1
 
 
-def read_drawing(path: Path, dimensions: int, crs: str) -> shapely.Geometry:
+def read_layer(path: Path, crs: str | None, name: str | None = None) -> gpd.GeoDataFrame:
+    """The first layer unless one is named, in its own CRS unless one is given."""
     try:
-        layer = gpd.read_file(path, columns=[])
-    except pyogrio.errors.DataSourceError as error:
+        layer = gpd.read_file(path, layer=name or 0)
+    except DataSourceError as error:
         raise InputError(f"{path} cannot be opened. Save it as a GeoPackage.") from error
+    except DataLayerError as error:
+        raise InputError(f"{path} has no '{name}' layer. Name a site's GeoPackage.") from error
     if getattr(layer, "crs", None) is None:
         raise InputError(f"{path} has no coordinate system. Assign one in QGIS and save it.")
-    shapes = layer.to_crs(crs).make_valid().force_2d()
+    return layer.to_crs(crs) if crs else layer
+
+
+def read_drawing(path: Path, dimensions: int, crs: str) -> shapely.Geometry:
+    shapes = read_layer(path, crs).make_valid().force_2d()
     shapes = shapes[shapely.get_dimensions(shapes) == dimensions]
     if shapes.empty:
         wanted = "polygons" if dimensions == POLYGONS else "lines"

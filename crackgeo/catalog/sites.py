@@ -2,6 +2,7 @@
 
 import datetime as dt
 import difflib
+import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -65,6 +66,38 @@ class Override(Strict, frozen=True):
             raise ValueError(f"write '{value}' as year-month-day, like 2026-06-20") from None
 
 
+class Ltccd(Strict, frozen=True):
+    delta: float = Field(0.4, gt=0, lt=1)  # the least overlap of two boxes that are one thing
+    eta: float = Field(0.05, ge=0, lt=100)  # the least growth of the valley's area across a crack
+    zeta_px: float = Field(1.0, gt=0, lt=100)  # the least widening. The paper's is 2
+    pde: bool = False
+
+
+class Severity(Strict, frozen=True):
+    """The widths above which a crack is of medium and of high severity."""
+
+    name: str
+    medium_mm: float = Field(gt=0, allow_inf_nan=False)
+    high_mm: float = math.inf
+
+    @model_validator(mode="after")
+    def in_order(self) -> "Severity":
+        if not self.high_mm > self.medium_mm:
+            raise ValueError("high_mm must be more than medium_mm")
+        return self
+
+
+SEVERITIES = {
+    scheme.name: scheme
+    for scheme in (
+        Severity(name="road-asphalt", medium_mm=10, high_mm=75),
+        Severity(name="road-concrete", medium_mm=13, high_mm=50),
+        Severity(name="airfield-asphalt", medium_mm=6),
+        Severity(name="airfield-concrete", medium_mm=3, high_mm=25),
+    )
+}
+
+
 class Site(Strict, frozen=True):
     surveys: Location
     surface: Annotated[Surface, BeforeValidator(lambda text: str(text).lower())] = "pavement"
@@ -74,6 +107,9 @@ class Site(Strict, frozen=True):
     area: Location | None = None
     stable_ground: Location | None = None
     centreline: Location | None = None
+    section_m: float = Field(100, ge=1, allow_inf_nan=False)
+    severity: Severity | None = None
+    ltccd: Ltccd = Ltccd()
     model: Location | None = None
     trust_model: bool = False
     reference: str | None = None
@@ -83,6 +119,18 @@ class Site(Strict, frozen=True):
     @property
     def may_move(self) -> bool:
         return self.surface == "slope" or self.stable_ground is not None
+
+    @property
+    def severity_scheme(self) -> Severity | None:
+        """No bands of width are in common use for slopes."""
+        return self.severity or (SEVERITIES["road-asphalt"] if self.surface == "pavement" else None)
+
+    @field_validator("severity", mode="before")
+    @classmethod
+    def by_name(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() not in SEVERITIES:
+            raise ValueError(f"choose from {', '.join(SEVERITIES)}, or give your own bands")
+        return SEVERITIES[value.lower()].model_dump() if isinstance(value, str) else value
 
     @field_validator("schedule")
     @classmethod

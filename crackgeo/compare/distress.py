@@ -7,6 +7,7 @@ import shapely
 
 from crackgeo.compare import ltccd
 from crackgeo.compare.registry import Registry
+from crackgeo.compare.visit import Visit
 from crackgeo.cracks.assemble import SURE_BOX
 from crackgeo.cracks.stations import inside, xy
 from crackgeo.detect.labels import role_of
@@ -15,23 +16,19 @@ AREA_ROLES = ("network", "pothole", "repair")
 
 
 def distress_areas(
-    boxes: gpd.GeoDataFrame,
-    known: gpd.GeoDataFrame,
-    today: pd.DataFrame,
-    registry: Registry,
-    gsd_m: float,
-    first_survey: bool,
+    visit: Visit, known: gpd.GeoDataFrame, today: pd.DataFrame, registry: Registry
 ) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
     """This survey's areas, and every area as last known.
 
     Boxes flicker, so an area is new or extended only by the proven growth of the lines in it.
     """
+    boxes, gsd_m = visit.boxes, visit.gsd_m
     sure = boxes[boxes["label"].map(role_of).isin(AREA_ROLES) & (boxes["score"] > SURE_BOX)]
     areas = sure[["label", "geometry"]].dissolve("label").explode().reset_index()
     shapes, before = areas.geometry.to_numpy(), known.geometry.to_numpy()
     pairs = np.vstack(
         [
-            ltccd.links(before, shapes, gsd_m, pad_px=0),
+            ltccd.links(ltccd.boxes(before, 0), ltccd.boxes(shapes, 0), gsd_m, visit.rules.delta),
             shapely.STRtree(shapely.point_on_surface(shapes)).query(before, "contains").T,
             shapely.STRtree(shapely.point_on_surface(before)).query(shapes, "contains")[::-1].T,
         ]
@@ -56,7 +53,7 @@ def distress_areas(
     shares = lines[["added", "old"]].groupby(holders).mean().reindex(areas.index, fill_value=0)
     was_known = areas["number"].isin(known["number"])
     rules = {
-        "baseline": np.full(len(areas), first_survey),
+        "baseline": np.full(len(areas), not visit.earlier_dates),
         "new": ~was_known & (shares["added"] > 0.5),
         "extended": shares["added"] > 0,
         "stable": was_known | (shares["old"] > 0.5),

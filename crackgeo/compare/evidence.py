@@ -15,7 +15,7 @@ from crackgeo.place.correspondence import BLOCK_PX, Correspondence, find_chip
 from crackgeo.place.source import Picture
 
 CHIP_PX = 32
-CHIP_REACH_PX = 6
+CHIP_REACH_PX = {"pavement": 6, "slope": 10}
 CHIP_EVERY = 5  # stations
 LEAST_SIDE_CORRELATION = 0.3
 SEAM_PX = 6
@@ -81,29 +81,35 @@ def near_seam(picture: Picture, points: Points) -> Mask:
     return np.asarray((views != views[:, :1]).any(axis=1) | (views[:, 0] == 0))
 
 
-def flanks(blocks: Correspondence, lines: Lines, wanted: Mask) -> tuple[Mask, Points]:
+def flanks(
+    blocks: Correspondence, lines: Lines, wanted: Mask, reach_px: int
+) -> tuple[Mask, Points, Points]:
     """Whether the ground on both sides of each station is recognised, and where it was before.
 
-    Each side is matched alone, because a crack that opens moves them apart.
+    Each side is matched alone, because a crack that opens moves them apart. The last result is
+    by how much, in pixels: across the crack, and along it with the far side moving to the right.
     """
     points, paths = lines.points, lines.paths
     match, shift = np.full(len(points), np.nan), np.full(points.shape, np.nan)
+    apart = shift.copy()
     outwards = np.stack([lines.normals, -lines.normals], axis=1)
     chips = points[:, None] + outwards * (CHIP_PX / 2 + 3 + lines.widths_px / 2)[:, None, None]
     guesses = blocks.shift_at(chips + outwards * CHIP_PX / 2)
     probed = (np.arange(len(points)) % CHIP_EVERY == 0) | (np.diff(paths, prepend=-1) != 0)
     for at in np.flatnonzero(probed & (along(paths, wanted * 1.0, CHIP_EVERY) > 0)):
         left, right = (
-            find_chip(*blocks.textures, chip, CHIP_PX, guess, CHIP_REACH_PX)
+            find_chip(*blocks.textures, chip, CHIP_PX, guess, reach_px)
             for chip, guess in zip(chips[at], guesses[at], strict=True)
         )
         match[at] = min(left[2], right[2])
         if match[at] > LEAST_SIDE_CORRELATION:
-            shift[at] = (left + right)[:2] / 2
+            shift[at], apart[at] = (left + right)[:2] / 2, (right - left)[:2]
     shift = np.column_stack([along(paths, axis, CHIP_EVERY) for axis in shift.T])
     passed = np.where(np.isnan(match), np.nan, match > LEAST_SIDE_CORRELATION)
     recognised = along(paths, passed, CHIP_EVERY - 1) == 1  # the probes before and after it
-    return recognised, points + np.where(np.isnan(shift), blocks.shift_at(points), shift)
+    slip = (apart @ (1, 1j)) / (lines.normals @ (1, 1j))
+    earlier = points + np.where(np.isnan(shift), blocks.shift_at(points), shift)
+    return recognised, earlier, np.column_stack([slip.real, slip.imag])
 
 
 def depths(picture: Picture, points: Points, lines: Lines) -> Array:
@@ -137,13 +143,13 @@ def weigh(
     scores: Array,
     wanted: Mask,
 ) -> pd.DataFrame:
-    """Two figures for each `wanted` station, both NaN where the earlier picture cannot say.
+    """Figures for each `wanted` station, all NaN where the earlier picture cannot say.
 
     `absence` runs from 0 (the crack was there) to 1 (bare ground). `darkening` is the share of
     the ground's brightness that the line has lost since.
     """
     points, paths = lines.points, lines.paths
-    recognised, earlier = flanks(blocks, lines, wanted)
+    recognised, earlier, slip_px = flanks(blocks, lines, wanted, CHIP_REACH_PX[models.surface])
     blur_now, blur_then = evening_blurs(now, then, blocks)
     now, then = blurred(now, blur_now), blurred(then, blur_then)
     if blur_now > 0.6:
@@ -160,5 +166,7 @@ def weigh(
         "absence": (1 - np.maximum(traced, dark)).clip(0, 1),
         # A shadow's edge darkens the line against one side only, and a crack against both.
         "darkening": np.where(visible, (depth_now - depth_then).min(axis=1), np.nan),
+        "opening_px": along(paths, slip_px[:, 0], CHIP_EVERY),
+        "shear_px": along(paths, slip_px[:, 1], CHIP_EVERY),
     }
     return pd.DataFrame(figures).where(pd.Series(wanted & (visible | (traced > 0.5))), axis=0)

@@ -1,12 +1,11 @@
 """What the matched blocks say about the ground: where it could be seen, and where it moved."""
 
-import datetime as dt
-
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
+from crackgeo.compare.visit import Visit
 from crackgeo.cracks.stations import clusters, xy
 from crackgeo.place.correspondence import BLOCK_PX
 
@@ -34,11 +33,9 @@ def coverage_rows(states: dict[str, shapely.Geometry]) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame({"state": list(shapes)}, geometry=list(shapes.values()))
 
 
-def movement(
-    blocks: pd.DataFrame, limit_m: float | None, gsd_m: float, earlier_dates: list[dt.date]
-) -> gpd.GeoDataFrame:
+def movement(blocks: pd.DataFrame, visit: Visit) -> gpd.GeoDataFrame:
     """A vector, true to scale, for each block in a patch of ground that moved past the limit."""
-    limit_m = np.inf if limit_m is None else limit_m
+    limit_m, gsd_m = visit.movement_limit_m or np.inf, visit.gsd_m
     moved = blocks[blocks["matched"] & (np.hypot(blocks["east_m"], blocks["north_m"]) > limit_m)]
     together = clusters(xy(moved), 1.5 * BLOCK_PX * gsd_m)
     moved = moved[np.bincount(together)[together] >= LEAST_MOVING_BLOCKS]
@@ -47,7 +44,8 @@ def movement(
         "east_mm": 1000 * shifts[:, 0],
         "north_mm": 1000 * shifts[:, 1],
         "limit_mm": 1000 * limit_m,
-        "since_date": np.array(earlier_dates, "datetime64[s]")[moved["since"]],
+        "since_date": visit.dates_of(moved["since"]),
+        "speed_mm_per_day": 1000 * np.hypot(*shifts.T) / visit.days_since(moved["since"]),
     }
     return gpd.GeoDataFrame(
         columns, geometry=shapely.linestrings(np.stack([ends - shifts, ends], axis=1))

@@ -2,25 +2,31 @@
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from crackgeo.arrays import Array, Mask
+from crackgeo.catalog.sites import Ltccd
+from crackgeo.compare.limits import spread
 from crackgeo.cracks.measures import LEAST_WIDTH_PX
-from crackgeo.cracks.stations import along, clusters, runs, xy
+from crackgeo.cracks.stations import along, between, clusters, runs, xy
 
-LEAST_GROWTH_PX = 30
 LIKELY_ABSENT, SURELY_ABSENT = 0.45, 0.65
 LEAST_SCORE = 0.55
 LEAST_DARKENING = 0.06  # a camera's noise filter can erase a fainter line altogether
-GAP_PX = 14
+LEAST_END_DARKENING = 0.04
+LEAST_WEIGHT_PX = 6  # length times darkening, as far as both are sure
+LEAST_PIECE_PX = 12
+GAP_PX, COMPANY_PX = 14, 50
+LONGEST_LAPSE = 20  # stations
 LEAST_WIDENED_PX = 80
-LEAST_WIDENING_PX = 1.0  # the paper's zeta is 2
-ETA = 0.15  # the paper's least growth in area, here the area of the valley across the crack
 WIDTH_REACH = 15  # stations to each side
 
 
-def per_cluster(stations: pd.DataFrame, chosen: Mask, gsd_m: float, *values: Array) -> list[Array]:
+def per_cluster(
+    stations: pd.DataFrame, chosen: Mask, gsd_m: float, *values: Array, gap_px: float = GAP_PX
+) -> list[Array]:
     """The length of the cluster that each chosen station is in, then its mean of each value."""
-    cluster = clusters(xy(stations)[chosen], GAP_PX * gsd_m)
+    cluster = clusters(xy(stations)[chosen], gap_px * gsd_m)
     steps = stations["step_m"].to_numpy()[chosen]
     lengths = np.bincount(cluster, steps)
     means = [
@@ -52,12 +58,25 @@ def lengthening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Mask]:
         today, fresh, gsd_m, *today[["absence", "score", "darkening"]].to_numpy().T
     )
     plausible = fresh & (sureness > SURELY_ABSENT) & (darkening > LEAST_DARKENING)
-    added = plausible & (length_m >= today["length_limit_m"].to_numpy()) & (score > LEAST_SCORE)
-    added = closed(paths, added, possible, 12)
+    long = plausible & (length_m >= today["length_limit_m"].to_numpy()) & (score > LEAST_SCORE)
+
+    # The fainter the line, the more of it there must be. Pieces near each other count together.
+    points, group = xy(today), np.zeros(len(today), int)
+    group[plausible] = 1 + clusters(points[plausible], COMPANY_PX * gsd_m)
+    weight_px = today["step_m"].to_numpy() / gsd_m * sureness * score * darkening * plausible
+    proven = long & (np.bincount(group, weight_px)[group] >= LEAST_WEIGHT_PX)
+    beside = KDTree(points[proven]).query(points, distance_upper_bound=COMPANY_PX * gsd_m)[0]
+    _, share_beside = per_cluster(today, fresh, gsd_m, np.isfinite(beside))
+    added = proven | ((share_beside > 0) & (length_m > LEAST_PIECE_PX * gsd_m))
+    added = closed(paths, added, possible, LONGEST_LAPSE)
+
+    # The tracer runs on a little past a tip, over ground that has not changed.
+    dark = added & ~(along(paths, today["darkening"].to_numpy(), 3) < LEAST_END_DARKENING)
+    added &= dark | between(paths, dark)
     return added, plausible & ~added
 
 
-def widening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Array, Array]:
+def widening(today: pd.DataFrame, gsd_m: float, rules: Ltccd) -> tuple[Mask, Array, Array]:
     """The widened stations, each station's change in width, and its limit.
 
     Blur widens a line but does not darken it, and a low sun darkens it but does not widen it:
@@ -74,18 +93,17 @@ def widening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Array, Array]:
     change_mm = steady(today["width_mm"] - today["base_width_mm"])
     change_mm[along(paths, usable.to_numpy(float), WIDTH_REACH) < 0.6] = np.nan
     pixel_mm = 1000 * np.fmax(today["base_gsd_m"].to_numpy(), gsd_m)
-    # Cracks seldom close, so what seems to narrow shows how noisy this survey's widths are.
-    narrowed_mm = -change_mm[change_mm < 0]
-    noise_mm = 1.48 * np.median(narrowed_mm) if len(narrowed_mm) else 0.0
-    limit_mm = np.maximum(LEAST_WIDENING_PX * pixel_mm, 3 * noise_mm)
+    limit_mm = np.maximum(rules.zeta_px * pixel_mm, 3 * spread(-change_mm[change_mm < 0]))
+    # Where widths scatter along the crack, as in coarse stone, their mean is less sure.
+    scatter_mm = steady((today["width_mm"] - today["base_width_mm"] - change_mm).abs())
+    limit_mm = np.fmax(limit_mm, 1.5 * scatter_mm)
     wider = (change_mm > limit_mm) & (steady(today["width_mm"]) >= LEAST_WIDTH_PX * pixel_mm)
     base_darkness = steady(today["base_darkness_mm"])
-    least_darker = np.maximum(ETA, 0.5 * change_mm / steady(today["base_width_mm"]))
+    least_darker = np.maximum(rules.eta, 0.5 * change_mm / steady(today["base_width_mm"]))
     wider &= steady(today["darkness_mm"]) > (1 + least_darker) * base_darkness
     wider &= today["darkening"].notna().to_numpy()  # nothing has been put down beside it
     # Most of a run must agree, since one pothole or junction can lift a mean.
-    agreeing = (today["width_mm"] - today["base_width_mm"] > limit_mm / 2).to_numpy(float)
-    wider &= along(paths, agreeing, WIDTH_REACH) > 0.7
-    (length_m,) = per_cluster(today, wider, gsd_m)
+    wider &= steady(1.0 * (today["width_mm"] - today["base_width_mm"] > limit_mm / 2)) > 0.75
+    (length_m,) = per_cluster(today, wider, gsd_m, gap_px=COMPANY_PX)
     wider &= length_m >= LEAST_WIDENED_PX * gsd_m
     return closed(paths, wider, np.nan_to_num(change_mm) > limit_mm / 2, 10**9), change_mm, limit_mm

@@ -14,11 +14,12 @@ from crackgeo.arrays import Array, Points
 from crackgeo.compare.linking import SAME_PLACE_PX
 from crackgeo.compare.registry import Registry
 from crackgeo.cracks.assemble import SAME_CRACK_PX
-from crackgeo.cracks.stations import SPACING_PX, clusters, linked, xy
+from crackgeo.cracks.stations import SPACING_PX, along, clusters, linked, xy
 
-TIP_REACH_PX = 25  # a faint tip may be traced on one date and not the next
+SAME_GROWTH_PX = 22
 HEADING_PX = 30
-LEAST_COSINE = 0.7  # of the turn that a crack may take at its tip
+PARENT_SCORE = 0.9
+LEAST_COSINE = 0.8  # of the turn that a crack may take at its tip
 LEAST_PARENT_PX = 50
 LONGEST_BRANCH_PX = 100  # anything longer that grows from a crack's side is a crack of its own
 LEAST_JOINING_STATIONS = 6
@@ -65,16 +66,15 @@ def growth_links(added: Points, pieces: Array, old: Points, owners: Array, gsd_m
     """Pairs of an added piece and the older line that it grew from."""
     of_piece, of_owner = (pd.Series(labels).groupby(labels).indices for labels in (pieces, owners))
     pairs = []
-    for piece, near in contacts(added, pieces, old, owners, TIP_REACH_PX * gsd_m).groupby("piece"):
+    for piece, near in contacts(added, pieces, old, owners, SAME_CRACK_PX * gsd_m).groupby("piece"):
         line = added[of_piece[piece]]
         parents = [
             other
             for other, at in zip(near["other"], near["at"], strict=True)
             if continues(old[at], old[of_owner[other]], line, gsd_m)
         ]
-        beside = near["other"][near["away"] < SAME_CRACK_PX * gsd_m]
         if not parents and len(line) * SPACING_PX < LONGEST_BRANCH_PX:
-            parents = list(beside[:1])
+            parents = list(near["other"][:1])
         pairs += [(piece, parent) for parent in parents]
     return np.array(pairs, int).reshape(-1, 2)
 
@@ -85,9 +85,9 @@ def split_into_pieces(today: pd.DataFrame, old_numbers: Array, gsd_m: float) -> 
     cracks, node = today["crack"].to_numpy(), np.searchsorted(old_numbers, today["number"])
     untouched = ~np.isin(cracks, cracks[on_known | added])
     node[untouched] = len(old_numbers) + cracks[untouched]
-    for chosen in (~on_known & ~untouched & ~added, added):
+    for chosen, gap_px in (~on_known & ~untouched & ~added, SAME_CRACK_PX), (added, SAME_GROWTH_PX):
         first = node.max(initial=len(old_numbers)) + 1
-        node[chosen] = first + clusters(xy(today)[chosen], SAME_CRACK_PX * gsd_m)
+        node[chosen] = first + clusters(xy(today)[chosen], gap_px * gsd_m)
     return np.asarray(node)
 
 
@@ -121,7 +121,8 @@ def identify(
     pairs = retraced_links(today, node, known, known_node, gsd_m)
 
     # Growth is told from a new crack by what stood beside it before, which must be a clear line.
-    standing = ~added & (today["clear"] & ~(today["absence"] > 0.5)).to_numpy()
+    bold = along(today["path"].to_numpy(), today["score"].to_numpy(), 10) > PARENT_SCORE
+    standing = ~added & bold & ~(today["absence"] > 0.5).to_numpy()
     remembered = (known["clear"] & (known["awaited_since"] < 0)).to_numpy()
     old = np.vstack([points[standing], xy(known)[remembered]])
     _, first, group = np.unique(linked(count, pairs), return_index=True, return_inverse=True)

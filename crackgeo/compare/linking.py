@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from crackgeo.arrays import Array
 from crackgeo.compare import ltccd
-from crackgeo.cracks.stations import centre_lines, xy
+from crackgeo.cracks.stations import along, centre_lines, xy
 from crackgeo.place.correspondence import BLOCK_PX
 
 SAME_PLACE_PX = 4
@@ -26,24 +26,28 @@ class Links:
 def carried(known: pd.DataFrame, blocks: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
     """Known stations, moved as the ground under them has moved."""
     matched = blocks[blocks["matched"]]
-    away, nearest = KDTree(xy(matched)).query(
+    moves_m = matched[["east_m", "north_m"]].to_numpy()
+    away, nearest = KDTree(xy(matched) - moves_m).query(
         xy(known), 4, distance_upper_bound=2 * BLOCK_PX * gsd_m
     )
-    shifts = np.vstack([matched[["east_m", "north_m"]], (0, 0)])[nearest]
+    shifts = np.vstack([moves_m, (0, 0)])[nearest]
     weights = 1 / (away + 8 * gsd_m) ** 2
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
     east_m, north_m = (weights[..., None] * shifts).sum(axis=1).T
     return known.assign(x=known["x"] + east_m, y=known["y"] + north_m)
 
 
-def link(today: pd.DataFrame, known: pd.DataFrame, gsd_m: float) -> Links:
+def link(today: pd.DataFrame, known: pd.DataFrame, gsd_m: float, delta: float) -> Links:
     """Lying along a known line links a crack however much it has grown, which no overlap does.
 
     What is left on both sides is matched by its boxes: a crack whose line has shifted a little.
     """
     away, nearest = KDTree(xy(known)).query(xy(today))
     coarser_m = np.maximum(np.append(known["gsd_m"], 0)[nearest], gsd_m)
-    twin = np.where(away <= SAME_PLACE_PX * coarser_m, nearest, -1)
+    widths_m = (
+        np.nan_to_num(along(today["path"].to_numpy(), today["width_mm"].to_numpy(), 8)) / 1000
+    )
+    twin = np.where(away <= np.maximum(SAME_PLACE_PX * coarser_m, 0.7 * widths_m), nearest, -1)
     number = np.append(known["number"], -1)[twin].astype(int)
 
     linked_share = pd.Series(twin >= 0, today.index).groupby(today["crack"]).transform("mean")
@@ -54,7 +58,10 @@ def link(today: pd.DataFrame, known: pd.DataFrame, gsd_m: float) -> Links:
     )
     before = centre_lines(known[(found_share < 0.2) & known["current"]], "number", gsd_m)
     after = centre_lines(today[linked_share < 0.2], "crack", gsd_m)
-    old, new = ltccd.links(before.to_numpy(), after.to_numpy(), gsd_m, BOX_PAD_PX).T
+    earlier, later = (
+        ltccd.boxes(lines.to_numpy(), BOX_PAD_PX * gsd_m) for lines in (before, after)
+    )
+    old, new = ltccd.links(earlier, later, gsd_m, delta).T
     by_box = pd.Series(before.index[old], after.index[new]).groupby(level=0).min()
     return Links(
         twin, today["crack"].map(by_box).fillna(pd.Series(number, today.index)).to_numpy(int)

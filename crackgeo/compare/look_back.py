@@ -1,6 +1,7 @@
 """Walk back through the earlier surveys, patch by patch, until each station is accounted for."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,12 @@ import shapely
 import xarray as xr
 from dask.delayed import delayed
 
-from crackgeo.arrays import Array
+from crackgeo.arrays import Array, Points
 from crackgeo.compare.evidence import Lines, weigh
 from crackgeo.cracks.stations import subset, xy
 from crackgeo.detect.runtime import Models
 from crackgeo.patches.imagery import Imagery
-from crackgeo.place.correspondence import MARGIN_PX, correspond
+from crackgeo.place.correspondence import MARGIN_PX, Correspondence, correspond, far_shift_m
 from crackgeo.place.fields import Field
 from crackgeo.place.source import Picture
 from crackgeo.place.tiles import Tile, in_batches
@@ -26,12 +27,14 @@ WITNESSES = 2  # a faint crack flickers, so one bare picture is checked against 
 MOST_LOOKS = 4
 THERE_BELOW = 0.3
 CONTEXT_PX = 32
+LOST_SHARE = 0.05  # of a patch. If more is unmatched on a slope, it may have slid out of reach
+FIGURES = ["absence", "darkening", "opening_px", "shear_px"]
 
 
 @dataclass(frozen=True)
 class LookBack:
-    stations: pd.DataFrame  # `absence`, `darkening`, and `witness`: the last survey to show it
-    blocks: pd.DataFrame  # x, y, whether `shared` and `matched`, and the `east_m`, `north_m` since
+    stations: pd.DataFrame  # `FIGURES`, and `witness`: the last survey to show the place
+    blocks: pd.DataFrame  # x, y, whether `matched`, and the `east_m`, `north_m` it moved `since`
 
 
 def cube(surveys: list[Imagery], tile: Tile) -> xr.DataArray:
@@ -47,43 +50,8 @@ def cube(surveys: list[Imagery], tile: Tile) -> xr.DataArray:
     return xr.DataArray(lazy.stack(dates), dims=("time", "y", "x", "band"))
 
 
-def look_at_patch(
-    today: Imagery, earlier: list[Imagery], models: Models, core: Tile, stations: pd.DataFrame
-) -> LookBack:
-    tile = core.grown(MARGIN_PX)
-    now, past = today.read(tile), cube(earlier, tile)
-    widths_px = stations["width_mm"].to_numpy() / 1000 / tile.gsd_m
-    lines = Lines.of(tile.to_pixels(xy(stations)), stations["path"].to_numpy(), widths_px)
-    ours = core.holds(xy(stations))
-    absence, darkening = np.full((2, len(stations)), np.nan)
-    witness = np.full(len(stations), -1)
-    witnesses, looks, rows = np.zeros(len(stations), int), 0, []
-    for time in reversed(range(len(earlier))):
-        footprint = earlier[time].footprint
-        wanted = ours & (witnesses < WITNESSES) & ~(absence < THERE_BELOW)
-        wanted &= shapely.contains_xy(footprint, *xy(stations).T)
-        if not (wanted.any() or (looks < WITNESSES and footprint.intersects(core.outline))):
-            continue
-        bands = past.isel(time=time).compute(scheduler="synchronous").to_numpy()
-        then = Picture(np.ascontiguousarray(bands[..., :3]), np.ascontiguousarray(bands[..., 3]))
-        blocks = correspond(now, then)
-        x, y = tile.to_world(blocks.centres_px[blocks.shared]).T
-        east_m, north_m = (blocks.shifts_px[blocks.shared] * (-tile.gsd_m, tile.gsd_m)).T
-        columns = {"x": x, "y": y, "east_m": east_m, "north_m": north_m, "since": time}
-        rows.append(pd.DataFrame({**columns, "matched": blocks.matched[blocks.shared]}))
-        if wanted.any() and blocks.matched.any():
-            found = weigh(models, now, then, blocks, lines, stations["score"].to_numpy(), wanted)
-            absence, darkening = np.fmin([absence, darkening], found.to_numpy().T)
-            seen = found["absence"].notna().to_numpy()
-            witness[seen & (witness < 0)] = time
-            witnesses += seen
-        if (looks := looks + 1) == MOST_LOOKS:
-            break
-    table = pd.DataFrame(
-        {"absence": absence, "darkening": darkening, "witness": witness}, stations.index
-    )[ours]
-    tried = pd.concat([no_blocks(), *rows]).sort_values("matched", ascending=False, kind="stable")
-    return LookBack(table, tried.drop_duplicates(["x", "y"]))
+def unseen(stations: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({**dict.fromkeys(FIGURES, np.nan), "witness": -1}, stations.index)
 
 
 def no_blocks() -> pd.DataFrame:
@@ -91,42 +59,96 @@ def no_blocks() -> pd.DataFrame:
     return pd.DataFrame({name: np.empty(0, kind) for name, kind in kinds.items()})
 
 
-def look_at_batch(
-    today: Imagery, earlier: list[Imagery], models: Models, batch: tuple[list[Tile], pd.DataFrame]
-) -> list[LookBack]:
-    cores, stations = batch
-    return [look_at_patch(today, earlier, models, core, around([core], stations)) for core in cores]
+def block_rows(blocks: Correspondence, tile: Tile, slid_m: Points, time: int) -> pd.DataFrame:
+    x, y = tile.to_world(blocks.centres_px[blocks.shared]).T
+    east_m, north_m = (blocks.shifts_px[blocks.shared] * (-tile.gsd_m, tile.gsd_m) + slid_m).T
+    columns = {"x": x, "y": y, "east_m": east_m, "north_m": north_m, "since": time}
+    return pd.DataFrame({**columns, "matched": blocks.matched[blocks.shared]})
 
 
 def around(cores: list[Tile], stations: pd.DataFrame) -> pd.DataFrame:
     west, south, east, north = shapely.total_bounds([c.grown(CONTEXT_PX).outline for c in cores])
-    return subset(
-        stations,
-        (stations["x"].between(west, east) & stations["y"].between(south, north)).to_numpy(),
-    )
+    x, y = xy(stations).T
+    return subset(stations, (x >= west) & (x <= east) & (y >= south) & (y <= north))
 
 
-def look_back(
-    today: Imagery,
-    stations: pd.DataFrame,
-    earlier: list[Imagery],
-    models: Models,
-    pool: Pool,
-    name: str,
-) -> LookBack:
-    """`earlier` is in date order, and `witness` and `since` count in it."""
-    unseen = pd.DataFrame({"absence": np.nan, "darkening": np.nan, "witness": -1}, stations.index)
-    if not earlier:
-        return LookBack(unseen, no_blocks())
-    slim = stations[["x", "y", "path", "score", "width_mm"]]
-    tiles = [[today.grid.patch(*cell) for cell in cells] for cells in in_batches(today.cells())]
-    batches = [(cores, around(cores, slim)) for cores in tiles]
-    results = pool.map(
-        partial(look_at_batch, today, earlier, models), batches, f"{name}: comparing", True
-    )
-    patches = [patch for batch in results for patch in batch]
-    found = pd.concat([*(patch.stations for patch in patches), unseen])
-    return LookBack(
-        found[~found.index.duplicated()].sort_index(),
-        pd.concat([patch.blocks for patch in patches], ignore_index=True),
-    )
+@dataclass(frozen=True)
+class Archive:
+    """Today's imagery and the earlier surveys', in date order."""
+
+    name: str
+    today: Imagery
+    earlier: list[Imagery]
+    models: Models
+    may_move: bool
+
+    def views(
+        self, now: Picture, past: xr.DataArray, tile: Tile, time: int
+    ) -> Iterator[tuple[Picture, Correspondence, Points]]:
+        """One earlier survey of the tile, and again where any lost ground has slid from."""
+        bands = past.isel(time=time).compute(scheduler="synchronous").to_numpy()
+        then = Picture(np.ascontiguousarray(bands[..., :3]), np.ascontiguousarray(bands[..., 3]))
+        blocks = correspond(now, then)
+        yield then, blocks, np.zeros(2)
+        if self.may_move and (blocks.shared & ~blocks.matched).mean() > LOST_SHARE:
+            slid_m = far_shift_m(self.today, self.earlier[time], tile)
+            if slid_m is not None:
+                source = replace(
+                    tile, west_m=tile.west_m - slid_m[0], north_m=tile.north_m - slid_m[1]
+                )
+                (then,) = self.earlier[time].draw([source], Field.no_shift())
+                yield then, correspond(now, then), slid_m
+
+    def look_at_patch(self, core: Tile, stations: pd.DataFrame) -> LookBack:
+        tile = core.grown(MARGIN_PX)
+        now, past = self.today.read(tile), cube(self.earlier, tile)
+        widths_px = stations["width_mm"].to_numpy() / 1000 / tile.gsd_m
+        lines = Lines.of(tile.to_pixels(xy(stations)), stations["path"].to_numpy(), widths_px)
+        ours, scores = core.holds(xy(stations)), stations["score"].to_numpy()
+        figures, witness = np.full((len(stations), len(FIGURES)), np.nan), np.full(len(ours), -1)
+        witnesses, looks, rows = np.zeros(len(stations), int), 0, [no_blocks()]
+        for time in reversed(range(len(self.earlier))):
+            footprint = self.earlier[time].footprint
+            wanted = ours & (witnesses < WITNESSES) & ~(figures[:, 0] < THERE_BELOW)
+            wanted &= shapely.contains_xy(footprint, *xy(stations).T)
+            settled = looks >= WITNESSES or (looks and rows[-1]["matched"].mean() > 0.9)
+            if not wanted.any() and (settled or not footprint.intersects(core.outline)):
+                continue
+            for then, blocks, slid_m in self.views(now, past, tile, time):
+                rows.append(block_rows(blocks, tile, slid_m, time))
+                if wanted.any() and blocks.matched.any():
+                    found = weigh(self.models, now, then, blocks, lines, scores, wanted).to_numpy()
+                    seen = np.isfinite(found[:, 0])
+                    first = seen & (witness < 0)
+                    figures[:, :2] = np.fmin(figures[:, :2], found[:, :2])
+                    figures[first, 2:], witness[first] = found[first, 2:], time
+                    witnesses += seen
+                    wanted &= ~seen
+            if (looks := looks + 1) == MOST_LOOKS:
+                break
+        table = pd.DataFrame(figures, stations.index, FIGURES).assign(witness=witness)
+        tried = pd.concat(rows).sort_values("matched", ascending=False, kind="stable")
+        return LookBack(table[ours], tried.drop_duplicates(["x", "y"]))
+
+    def look_at_batch(self, batch: tuple[list[Tile], pd.DataFrame]) -> list[LookBack]:
+        cores, stations = batch
+        return [self.look_at_patch(core, around([core], stations)) for core in cores]
+
+    def look(self, pool: Pool, stations: pd.DataFrame, until: int | None = None) -> LookBack:
+        """At all the ground or, given the last survey to look at, only where the stations are."""
+        if not self.earlier:
+            return LookBack(unseen(stations), no_blocks())
+        archive, cells = self, self.today.cells()
+        if until is not None:
+            archive = replace(self, earlier=self.earlier[: until + 1])
+            cells = sorted(set(map(tuple, self.today.grid.index_of(xy(stations)).tolist())))
+        slim = stations[["x", "y", "path", "score", "width_mm"]]
+        tiles = [[self.today.grid.patch(*cell) for cell in some] for some in in_batches(cells)]
+        batches = [(cores, around(cores, slim)) for cores in tiles]
+        results = pool.map(archive.look_at_batch, batches, f"{self.name}: comparing", True)
+        patches = [patch for batch in results for patch in batch]
+        found = pd.concat([*(patch.stations for patch in patches), unseen(stations)])
+        return LookBack(
+            found[~found.index.duplicated()].sort_index(),
+            pd.concat([patch.blocks for patch in patches], ignore_index=True),
+        )

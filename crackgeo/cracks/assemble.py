@@ -8,7 +8,18 @@ from scipy.spatial import KDTree
 
 from crackgeo.arrays import Array, Mask, Points
 from crackgeo.cracks import skeleton
-from crackgeo.cracks.stations import SPACING_PX, along, clusters, inside, linked, runs, subset, xy
+from crackgeo.cracks.stations import (
+    SPACING_PX,
+    along,
+    between,
+    clusters,
+    inside,
+    is_end,
+    linked,
+    runs,
+    subset,
+    xy,
+)
 from crackgeo.detect.labels import CRACKED, role_of
 from crackgeo.detect.runtime import Models
 from crackgeo.place.tiles import Tile
@@ -51,11 +62,10 @@ def traced(ridges: pd.DataFrame, frame: Tile) -> pd.DataFrame:
 
     away, nearest = tree.query(at)
     measured, on_ridge = ridges.iloc[nearest], np.where(away < 2.5, 1, np.nan)
-    is_end = (order == 0) | (order == counts[paths] - 1)
     values = (
         *frame.to_world(at).T,
         paths,
-        spacing * np.where(is_end, 0.5, 1) * frame.gsd_m,
+        spacing * np.where(is_end(paths), 0.5, 1) * frame.gsd_m,
         np.nan_to_num(measured["score"].to_numpy(float) * on_ridge),
         measured["width_px"].to_numpy() * on_ridge * frame.gsd_m * 1000,
         measured["darkness_px"].to_numpy() * on_ridge * frame.gsd_m * 1000,
@@ -89,9 +99,8 @@ def clear_stretches(stations: pd.DataFrame) -> Mask:
     paths = stations["path"].to_numpy()
     clear = along(paths, stations["score"].to_numpy(), 4) > CLEAR_SCORE
     run = runs(paths, clear)
-    borders = np.bincount(run, along(paths, clear * 1.0, 1) > 0)
-    lapse = (borders == 2) & (np.bincount(run) * SPACING_PX <= LONGEST_LAPSE_PX)
-    return np.asarray(clear | lapse[run])
+    short = np.bincount(run)[run] * SPACING_PX <= LONGEST_LAPSE_PX
+    return np.asarray(clear | (between(paths, clear) & short))
 
 
 def grouped(points: Points, clear: Mask, boxes: gpd.GeoDataFrame, gsd_m: float) -> Array:

@@ -9,6 +9,7 @@ from crackgeo.cracks.skeleton import end_points
 from crackgeo.cracks.stations import centre_lines, linked, xy
 
 LEAST_WIDTH_PX = 3  # under this, blur decides the answer
+WIDTH_BIAS_PX = 0.5
 STEADY_STATIONS = 9
 
 
@@ -39,6 +40,10 @@ def measure(stations: pd.DataFrame, key: str) -> gpd.GeoDataFrame:
         ),
     ).groupby(key)
     width_mm, least_mm = groups["width_mm"].median(), 1000 * LEAST_WIDTH_PX * groups["gsd_m"].max()
+    # Neighbouring stations share their profiles, so only about one in six is a new measurement.
+    quartiles_mm = groups["width_mm"].quantile(0.75) - groups["width_mm"].quantile(0.25)
+    scatter_mm = 1.8 * quartiles_mm / np.sqrt(groups["width_mm"].count() / 6)
+    error_mm = np.hypot(scatter_mm, 1000 * WIDTH_BIAS_PX * groups["gsd_m"].max())
     widest_mm = np.fmax(groups["steady_mm"].max(), width_mm)
     east, north = (stations[axis] - groups[axis].transform("mean") for axis in ("x", "y"))
     doubled = ((north + 1j * east) ** 2).groupby(stations[key]).sum()
@@ -46,6 +51,7 @@ def measure(stations: pd.DataFrame, key: str) -> gpd.GeoDataFrame:
         {
             "slope_factor": groups["surface_m"].sum(min_count=1) / groups["plan_m"].sum(),
             "width_mm": width_mm.where(width_mm >= least_mm),
+            "width_error_mm": error_mm.where(width_mm >= least_mm),
             "width_below_mm": least_mm.where(width_mm < least_mm),
             "max_width_mm": widest_mm.where(widest_mm >= least_mm),
             "azimuth_deg": pd.Series(np.degrees(np.angle(doubled)) / 2 % 180, doubled.index),

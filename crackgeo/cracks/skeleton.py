@@ -5,7 +5,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from crackgeo.arrays import Array, Points
-from crackgeo.cracks.stations import along
+from crackgeo.cracks.stations import along, is_end
 
 SPUR_PX = 9.0
 BRIDGE_PX = 12.0
@@ -78,7 +78,5 @@ def smoothed(points: Points, paths: Array) -> Array:
     smooth = points - origin
     for _ in range(2):
         smooth = np.column_stack([along(paths, axis, 2) for axis in smooth.T])
-    is_end = (paths != np.roll(paths, 1)) | (paths != np.roll(paths, -1))
-    is_end[[0, -1]] = True
-    smooth = np.where(is_end[:, None], points, smooth + origin)
+    smooth = np.where(is_end(paths)[:, None], points, smooth + origin)
     return np.asarray(shapely.linestrings(smooth, indices=paths))

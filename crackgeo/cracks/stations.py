@@ -26,6 +26,10 @@ def runs(paths: Array, chosen: Mask) -> Array:
     return np.concatenate([[0], np.cumsum(breaks)])[: len(paths)].astype(int)
 
 
+def is_end(paths: Array) -> Mask:
+    return np.asarray((np.diff(paths, prepend=-1) != 0) | (np.diff(paths, append=-1) != 0))
+
+
 def subset(stations: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
     """The chosen stations, with a new path wherever others were left out."""
     chosen = np.asarray(chosen)
@@ -44,6 +48,14 @@ def along(paths: Array, values: Array, reach: int) -> Array:
     )
     known = count[high] - count[low]
     return np.where(known > 0, (total[high] - total[low]) / np.maximum(known, 1), np.nan)
+
+
+def between(paths: Array, chosen: Mask) -> Mask:
+    """The stations that are not chosen, but have chosen ones before and after them on a path."""
+    run = runs(paths, chosen)
+    touching = np.diff(chosen.astype(int)) * (paths[1:] == paths[:-1])
+    follows, precedes = run[1:][touching < 0], run[:-1][touching > 0]
+    return np.isin(run, np.intersect1d(follows, precedes))
 
 
 def linked(count: int, pairs: Array) -> Array:

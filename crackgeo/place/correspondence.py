@@ -7,12 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from crackgeo.arrays import Array, Mask, Points
-from crackgeo.place.source import Picture
+from crackgeo.place.fields import Field
+from crackgeo.place.source import Picture, Source
 from crackgeo.place.tiles import Tile
 
 BLOCK_PX = 64
 MARGIN_PX = 128  # around a patch; also the largest shift that can be found
 COARSE_SHRINK = 4
+FAR_ZOOM = 4
 FINE_REACH_PX = 8
 LEAST_CORRELATION = 0.2  # unrelated blocks reach about 0.15 by chance
 
@@ -130,3 +132,29 @@ def correspond(now: Picture, then: Picture) -> Correspondence:
     there = (centres + shifts).astype(int).clip(0, len(now.view) - 1)
     shared = now.valid[centres[..., 1], centres[..., 0]] & then.valid[there[..., 1], there[..., 0]]
     return Correspondence(centres, shifts, matched & shared, shared, textures)
+
+
+def far_shift_m(now: Source, then: Source, tile: Tile) -> Points | None:
+    """How far ground in the tile has moved, if beyond the reach of `correspond`."""
+    reach_m, side = (
+        (FAR_ZOOM - 1) * MARGIN_PX * tile.gsd_m,
+        tile.cols // FAR_ZOOM + 3 * MARGIN_PX // 2,
+    )
+    wide = Tile(tile.west_m - reach_m, tile.north_m + reach_m, FAR_ZOOM * tile.gsd_m, side, side)
+    textures = [
+        texture(picture.log_grey, picture.valid)
+        for source in (now, then)
+        for picture in source.draw([wide], Field.no_shift())
+    ]
+    found = np.array(
+        [
+            [
+                find_chip(textures[0], textures[1], at, BLOCK_PX, np.zeros(2), MARGIN_PX)
+                for at in row
+            ]
+            for row in block_centres(side, MARGIN_PX, BLOCK_PX // 2)
+        ]
+    )
+    shifts_px = FAR_ZOOM * found[believed(found, 2.5), :2]
+    far = shifts_px[np.abs(shifts_px).max(axis=1, initial=0) > 0.8 * MARGIN_PX]
+    return np.median(far, axis=0) * (-tile.gsd_m, tile.gsd_m) if len(far) else None

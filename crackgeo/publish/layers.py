@@ -1,13 +1,9 @@
 """From the history's rows to the published ones: readable ids, and each crack as last known."""
 
-import numpy as np
 import pandas as pd
-import shapely
 
 from crackgeo.cracks.measures import form_of, measure
 from crackgeo.cracks.stations import subset
-
-LONGITUDINAL_WITHIN_DEG = 45
 
 
 def labelled(prefix: str, numbers: pd.Series) -> pd.Series:
@@ -17,25 +13,9 @@ def labelled(prefix: str, numbers: pd.Series) -> pd.Series:
 def survivors(lineage: pd.DataFrame) -> dict[int, int]:
     """For each crack that joined another, the one that it is part of now."""
     now: dict[int, int] = {}
-    for parent, number in zip(lineage["parent"][::-1], lineage["number"][::-1], strict=True):
+    for parent, number in lineage.query("event == 'join'")[["parent", "number"]].to_numpy()[::-1]:
         now[parent] = now.get(number, number)
     return now
-
-
-def along_road(cracks: pd.DataFrame, centreline: shapely.Geometry) -> pd.DataFrame:
-    """The detector's D00 and D10 assume a road that runs up the image, so they are no guide."""
-    chainage_m = shapely.line_locate_point(
-        centreline, shapely.centroid(cracks["geometry"].to_numpy())
-    )
-    behind, ahead = (
-        shapely.get_coordinates(
-            shapely.line_interpolate_point(centreline, (chainage_m + step).clip(0))
-        )
-        for step in (-1, 1)
-    )
-    turn_deg = (cracks["azimuth_deg"] - np.degrees(np.arctan2(*(ahead - behind).T)) + 90) % 180 - 90
-    direction = np.where(turn_deg.abs() <= LONGITUDINAL_WITHIN_DEG, "longitudinal", "transverse")
-    return cracks.assign(chainage_m=chainage_m, direction=direction)
 
 
 def last_known(

@@ -21,7 +21,9 @@ def reals(*names: str) -> dict[str, str]:
 
 
 SURVEY = {"survey": TEXT, "survey_date": DATE}
-SIZE = reals("length_m", "surface_length_m", "width_mm", "width_below_mm")
+SIZE = reals("length_m", "surface_length_m", "width_mm", "width_error_mm", "width_below_mm")
+SLIP = reals("opening_mm", "shear_mm", "slip_limit_mm")
+LIMITS = reals("position_limit_mm", "length_limit_m")
 REVIEW = texts("review", "note")
 CHANGE = {**texts("change_id", "crack_id"), **SURVEY, "last_absent_date": DATE}
 LINES, AREAS = "MultiLineString", "MultiPolygon"
@@ -30,7 +32,15 @@ LAYERS = {
     "new_cracks": Layer(
         "Cracks on ground that an earlier survey showed uncracked",
         LINES,
-        {**CHANGE, **SIZE, **reals("length_limit_m", "confidence"), **REVIEW},
+        {
+            **CHANGE,
+            **SIZE,
+            **reals("growth_mm_per_day"),
+            **SLIP,
+            **LIMITS,
+            "confidence": REAL,
+            **REVIEW,
+        },
     ),
     "extended_cracks": Layer(
         "The added or widened stretches of known cracks",
@@ -38,8 +48,12 @@ LAYERS = {
         {
             **CHANGE,
             "growth": TEXT,
-            **reals("added_length_m", "width_change_mm", "length_limit_m", "width_limit_mm"),
-            **reals("confidence"),
+            **reals(
+                "added_length_m", "width_change_mm", "growth_mm_per_day", "widening_mm_per_day"
+            ),
+            **SLIP,
+            **LIMITS,
+            **reals("width_limit_mm", "confidence"),
             **REVIEW,
         },
     ),
@@ -51,12 +65,14 @@ LAYERS = {
             **dict.fromkeys(("first_seen", "last_seen"), DATE),
             **SIZE,
             **reals("max_width_mm", "azimuth_deg", "chainage_m"),
-            **texts("direction", "form"),
+            **texts("direction", "form", "severity", "severity_scheme"),
             **REVIEW,
         },
     ),
     "observations": Layer(
-        "Each crack in each survey", LINES, {"crack_id": TEXT, **SURVEY, "status": TEXT, **SIZE}
+        "Each crack in each survey",
+        LINES,
+        {"crack_id": TEXT, **SURVEY, "status": TEXT, **SIZE, **SLIP, **LIMITS},
     ),
     "distress_areas": Layer(
         "Potholes, alligator cracking and repairs in each survey",
@@ -72,9 +88,29 @@ LAYERS = {
     "movement": Layer(
         "Movement relative to stable ground",
         "LineString",
-        {**SURVEY, "since_date": DATE, **reals("east_mm", "north_mm", "limit_mm")},
+        {
+            **SURVEY,
+            "since_date": DATE,
+            **reals("east_mm", "north_mm", "limit_mm", "speed_mm_per_day"),
+        },
     ),
-    "lineage": Layer("Cracks that joined", None, {**SURVEY, **texts("crack_id", "parent_id")}),
+    "lineage": Layer(
+        "Cracks that joined or split", None, {**SURVEY, **texts("event", "crack_id", "parent_id")}
+    ),
+    "sections": Layer(
+        "Metres of open crack in each section of the centre line",
+        LINES,
+        reals(
+            "from_m",
+            "to_m",
+            "length_m",
+            "longitudinal_m",
+            "transverse_m",
+            "low_m",
+            "medium_m",
+            "high_m",
+        ),
+    ),
     "surveys": Layer(
         "Each survey's footprint and quality",
         AREAS,

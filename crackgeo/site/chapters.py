@@ -1,12 +1,14 @@
 """Step 5 for one survey. A chapter depends on the surveys up to its own, and on nothing later."""
 
+from functools import partial
 from itertools import accumulate
 
 import geopandas as gpd
 
-from crackgeo.compare.history import Visit, next_chapter, nothing_known
-from crackgeo.compare.look_back import look_back
+from crackgeo.compare.history import next_chapter, nothing_known
+from crackgeo.compare.look_back import Archive
 from crackgeo.compare.registry import Registry
+from crackgeo.compare.visit import Visit
 from crackgeo.files import short_digest
 from crackgeo.site.process import WARN_ALIGNMENT_PX, Setting
 from crackgeo.site.records import SurveyRecord
@@ -43,15 +45,21 @@ def write(surveys: list[SurveyRecord], setting: Setting) -> None:
         read_table(store.survey_folder(survey.key), n) for n in ("stations", "boxes")
     )
     *pictures, today = (store.imagery(one, setting.crs) for one in surveys)
+    site = setting.site
     visit = Visit(
-        stations,
-        gpd.GeoDataFrame(boxes),
-        today.footprint,
-        survey.grid.gsd_m,
-        movement_limit_m(surveys[-2:]) if setting.site.may_move else None,
-        [one.date for one in earlier],
-        [one.grid.gsd_m for one in earlier],
+        stations=stations,
+        boxes=gpd.GeoDataFrame(boxes),
+        footprint=today.footprint,
+        date=survey.date,
+        gsd_m=survey.grid.gsd_m,
+        alignment_error_m=max(one.alignment_error_m or 0 for one in surveys[-2:]),
+        movement_limit_m=movement_limit_m(surveys[-2:]) if site.may_move else None,
+        earlier_dates=[one.date for one in earlier],
+        earlier_gsds_m=[one.grid.gsd_m for one in earlier],
+        surface=site.surface,
+        rules=site.ltccd,
     )
-    look = look_back(today, stations, pictures, setting.models, setting.pool, survey.name)
+    archive = Archive(survey.name, today, pictures, setting.models, site.may_move)
+    look = partial(archive.look, setting.pool)
     registries = (Registry(store.state / f"{kind}-ids.parquet") for kind in ("crack", "area"))
     write_tables(store.chapter_folder(key), next_chapter(before, visit, look, *registries))

@@ -11,7 +11,7 @@ from crackgeo.catalog.drawings import LINES, read_drawing
 from crackgeo.catalog.sites import Site
 from crackgeo.files import atomically, file_digest, short_digest
 from crackgeo.patches.imagery import MOSAIC
-from crackgeo.publish import layers, reviews
+from crackgeo.publish import layers, quantities, reviews
 from crackgeo.publish.geopackage import is_being_edited, write_geopackage
 from crackgeo.publish.schema import LAYERS
 from crackgeo.site import chapters
@@ -19,7 +19,7 @@ from crackgeo.site.records import Publication, SiteRecord, SurveyRecord
 from crackgeo.site.store import Store, read_table
 from crackgeo.workers import console
 
-IN_CHAPTERS = [name for name in LAYERS if name not in ("cracks", "surveys")]
+IN_CHAPTERS = [name for name in LAYERS if name not in ("cracks", "sections", "surveys")]
 
 
 def survey_rows(store: Store, record: SiteRecord, surveys: list[SurveyRecord]) -> pd.DataFrame:
@@ -63,10 +63,14 @@ def history_rows(
     cracks = layers.last_known(
         read_table(folders[-1], "known"), tables["observations"], tables["lineage"]
     )
+    named = layers.with_ids(tables | {"cracks": cracks, "sections": pd.DataFrame()})
+    named = reviews.with_reviews(named, reviews.read_log(store.review_log))
+    named["cracks"] = quantities.with_severity(named["cracks"], site.severity_scheme)
     if site.centreline:
-        cracks = layers.along_road(cracks, read_drawing(site.centreline, LINES, crs))
-    named = layers.with_ids(tables | {"cracks": cracks})
-    return reviews.with_reviews(named, reviews.read_log(store.review_log))
+        centreline = read_drawing(site.centreline, LINES, crs)
+        named["cracks"] = quantities.along_road(named["cracks"], centreline)
+        named["sections"] = quantities.sections(named["cracks"], centreline, site.section_m)
+    return named
 
 
 def dated(path: Path, word: str) -> Path:
@@ -98,7 +102,9 @@ def publish(
     assert record.crs
     failures = sorted((name, failure.reason) for name, failure in record.failures.items())
     centreline = site.centreline and read_drawing(site.centreline, LINES, record.crs).wkb
-    key = short_digest(*chapters.keys(surveys), *failures, centreline)
+    key = short_digest(
+        *chapters.keys(surveys), *failures, centreline, site.section_m, site.severity_scheme
+    )
     if key == record.published_key and store.geopackage.exists():
         return None
 

@@ -1,13 +1,16 @@
 """Plant a history, survey it, and read it back from the GeoPackage."""
 
+import json
 from dataclasses import replace
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
 import shapely
 
-from crackgeo.simulate.plot import SOUTH_WEST_M, Crack, Plot
+from crackgeo.evaluate.changes import report_changes
+from crackgeo.simulate.plot import CRS, SOUTH_WEST_M, Crack, Plot
 
 FEBRUARY, MARCH = "2026-02-01", "2026-03-01"
 PLANTED = [(FEBRUARY, "longer"), (MARCH, "new"), (MARCH, "wider")]
@@ -64,8 +67,8 @@ def test_a_larger_and_sharper_survey_is_not_a_change(bench):
         Crack.planted((0.6 + 1.2 * n, 1.0), 10, 1.5, (1, 1), (mm, mm))
         for n, mm in enumerate((5, 12, 25, 18))
     ]
-    plot = Plot((5.4, 4), tuple(cracks))
-    bench.fly(plot, 0, gsd_m=0.01).fly(plot, 1, gsd_m=0.004)
+    plot = Plot((7.4, 4), tuple(cracks))
+    bench.fly(plot, 0, gsd_m=0.01).fly(plot, 1, gsd_m=0.003)
     with rasterio.open(bench.surveys / "2026-01-01.tif", "r+") as raster:
         raster.write_mask(np.broadcast_to(np.arange(raster.width) < 370, raster.shape))
     assert bench.run().changes() == []
@@ -78,7 +81,7 @@ def test_growth_under_the_limit_is_reported_once_it_adds_up(bench):
     assert bench.changes() == []
     rows = bench.fly(Plot((3, 3), (crack,)), 2, 3).run()["extended_cracks"]
     assert len(rows) == 1
-    assert str(rows.last_absent_date[0].date()) == FEBRUARY
+    assert str(rows.last_absent_date[0].date()) == "2026-01-01"
     assert rows.added_length_m[0] > rows.length_limit_m[0]
 
 
@@ -124,3 +127,63 @@ def test_a_sliding_block_is_measured_and_its_crack_keeps_its_id(bench):
         "baseline",
         "stable",
     ]
+
+
+@pytest.mark.parametrize("slide_px", [100, 260])
+def test_a_block_that_slides_and_opens_a_crack_gives_both_amounts(bench, slide_px):
+    crack = Crack.planted((3.6, 4.2), 90, 2.4, (1, 1), (15, 15))
+    plot = Plot((12, 9), (crack,), surface="slope", seed=5)
+    bench.fly(plot, 0).fly(plot, 1, error_m=(0, 0))
+    cols, rows = plot.tile.to_pixels(crack.points_m(0)).T
+    below = np.arange(1800)[:, None] > np.interp(np.arange(2400), cols, rows)
+    with rasterio.open(bench.surveys / f"{FEBRUARY}.tif", "r+") as raster:
+        pixels = raster.read()
+        opened = np.where(below, np.roll(pixels, 6, axis=1), pixels)
+        opened[:, below & ~np.roll(below, 6, axis=0)] = 45  # 30 mm of gap
+        block = np.s_[:, 600 + slide_px : 1300 + slide_px, 720:1200]
+        pixels[block] = np.roll(opened, slide_px, axis=1)[block]
+        raster.write(pixels)
+    seen = bench.run(surface="slope")["observations"]
+    (name,) = on(seen.query("status == 'baseline'"), crack).crack_id
+    later = seen[seen.crack_id == name].iloc[1]
+    assert later.status == "extended"
+    assert later.opening_mm == pytest.approx(30, abs=3)
+    assert np.isnan(later.shear_mm)
+    assert bench["extended_cracks"].width_change_mm.max() == pytest.approx(30, abs=5)
+    assert bench["movement"].north_mm.max() == pytest.approx(-5 * slide_px, abs=5)
+
+
+def test_a_tip_that_creeps_is_reported_once_it_adds_up(bench):
+    shares = tuple(np.linspace(0.8, 1, 15))  # 3 px a survey
+    plot = Plot((2.2, 2.2), (Crack.planted((0.55, 0.7), 70, 1.05, shares, (18,) * 15),))
+    (row,) = bench.fly(plot, *range(15), error_m=(0, 0)).run()["extended_cracks"].itertuples()
+    days = (row.survey_date - row.last_absent_date).days
+    assert days > 200
+    assert row.growth_mm_per_day == pytest.approx(15 / 30.4, rel=0.3)
+
+
+def test_quantities_along_a_road(history, growing, tmp_path):
+    road = gpd.GeoSeries([shapely.LineString(SOUTH_WEST_M + np.array([(0, 2), (5, 2)]))], crs=CRS)
+    road.to_file(tmp_path / "road.gpkg")
+    severity = {"name": "ours", "medium_mm": 18, "high_mm": 23}
+    history.run(centreline=tmp_path / "road.gpkg", section_m=2.5, severity=severity)
+    rows = [on(history["cracks"], crack).iloc[0] for crack in growing.cracks]
+    assert [row.direction[:5] for row in rows] == ["trans", "longi", "trans", "trans"]
+    assert [row.severity for row in rows] == ["medium", "low", "low", "high"]
+    totals = history["sections"]
+    assert totals.length_m.sum() == pytest.approx(history["cracks"].length_m.sum(), abs=0.01)
+    assert totals.longitudinal_m.tolist() == pytest.approx([1.7, 1.3], abs=0.25)
+
+
+def test_evaluate_scores_a_history_against_its_labels(history, growing, tmp_path):
+    missed = shapely.LineString(SOUTH_WEST_M + np.array([(4, 3.4), (4.4, 3.4)]))
+    lines = [growing.cracks[1].change(1)[1], growing.cracks[2].line, missed]
+    labels = {"kind": ["extended", "new", "new"], "survey_date": [FEBRUARY, MARCH, MARCH]}
+    gpd.GeoDataFrame(labels, geometry=lines, crs=CRS).to_file(tmp_path / "truth.gpkg")
+    report_changes([tmp_path / "truth.gpkg"], history.store.geopackage, 6, tmp_path)
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    # The widening is left unlabelled, so it counts as false. Four times a crack stood still.
+    assert [scores[name] for name in ("precision", "CDR", "IoU", "OA", "kind")] == pytest.approx(
+        [2 / 3, 2 / 3, 2 / 4, 6 / 8, 1]
+    )
+    assert scores["CEA"] > 0.9

@@ -14,11 +14,13 @@ def test_a_thin_box_matches_itself():
 
 def test_the_group_absorbs_a_small_turn_and_shift_that_plain_overlap_does_not():
     moved = affinity.translate(affinity.rotate(THIN, 5), 2, 2)
-    assert THIN.intersection(moved).area / THIN.union(moved).area < ltccd.DELTA
+    assert THIN.intersection(moved).area / THIN.union(moved).area < 0.4
     assert ltccd.similarity(np.array([THIN]), np.array([moved]), 1.0) > 0.85
 
 
 def test_only_the_same_crack_is_linked():
     earlier = shapely.linestrings([[(0, 0), (200, 0)], [(0, 500), (200, 500)]])
     later = shapely.linestrings([[(100, -100), (100, 100)], [(0, 505), (200, 505)]])
-    assert ltccd.links(earlier, later, 1.0, pad_px=5).tolist() == [[1, 1]]
+    assert ltccd.links(ltccd.boxes(earlier, 5), ltccd.boxes(later, 5), 1.0, 0.4).tolist() == [
+        [1, 1]
+    ]

@@ -92,6 +92,12 @@ def evaluate(
     output: Annotated[Path | None, typer.Option(help="A folder for scores and plots.")] = None,
     surface: Surface = Surface.pavement,
     imagery: Imagery = None,
+    history: Annotated[
+        Path | None, typer.Option(help="Score this site's GeoPackage against labelled changes.")
+    ] = None,
+    tolerance_px: Annotated[
+        float, typer.Option(min=0.1, help="How near a change must lie to its label.")
+    ] = 6,
     model: Model = None,
     stress: Annotated[
         bool, typer.Option("--stress", help="Also under blur, haze, noise, shadow and a turn.")
@@ -102,7 +108,12 @@ def evaluate(
     trust_model: Trust = False,
     device: DeviceOption = Device.auto,
 ) -> None:
-    """Score a model on labelled photos."""
+    """Score a model on labelled photos, or a site's history on labelled changes."""
+    if history:
+        from crackgeo.evaluate.changes import report_changes
+
+        typer.echo(report_changes(labels, history, tolerance_px, output))
+        return
     from crackgeo.evaluate.conditions import CONDITIONS
     from crackgeo.evaluate.photos import score_photos
     from crackgeo.evaluate.report import write_report

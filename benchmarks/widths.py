@@ -1,0 +1,78 @@
+"""Width, widening and their stated limits, on simulated cracks 3 to 10 px wide.
+
+python benchmarks/widths.py WORK_FOLDER [--seed N]
+
+Half of the cracks widen by 1.5 px. The site runs without the width PDE, and then with it.
+"""
+
+import argparse
+import json
+import subprocess
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from crackgeo.simulate.plot import GSD_M, Crack, Plot
+from crackgeo.simulate.surveys import write_orthomosaic
+
+PX_MM, WIDENING_PX = 1000 * GSD_M, 1.5
+DATES = ("2026-03-01", "2026-05-01")
+
+
+def planted(rng, surface):
+    cracks = []
+    for number in range(60):
+        width_mm = PX_MM * rng.uniform(3, 10)
+        start_m = (1 + 1.3 * (number % 10) + rng.random() / 9, 1.3 + 1.6 * (number // 10))
+        widths_mm = (width_mm, width_mm + PX_MM * WIDENING_PX * (number % 2))
+        cracks.append(Crack.planted(start_m, rng.uniform(-40, 40), 0.9, (1, 1), widths_mm))
+    return Plot((14, 11.5), tuple(cracks), surface, seed=rng.integers(1000))
+
+
+def report(plot, geopackage):
+    seen, grown = (gpd.read_file(geopackage, layer=n) for n in ("observations", "extended_cracks"))
+    errors_px, inside, placed, wider = [], [], [], []
+    for crack in plot.cracks:
+        near = crack.line.buffer(0.03)
+        wider.append(grown[grown.growth != "longer"].intersection(near).length.sum() > 0.3)
+        for date, width_mm in zip(DATES, crack.widths_mm, strict=True):
+            rows = seen[(seen.survey == date) & seen.width_mm.notna()]
+            for row in rows[rows.intersection(near).length > 0.3].itertuples():
+                errors_px.append((row.width_mm - width_mm) / PX_MM)
+                inside.append(abs(row.width_mm - width_mm) <= row.width_error_mm)
+                points = shapely.points(shapely.get_coordinates(crack.line))
+                placed += [
+                    *(1000 * shapely.distance(points, row.geometry) <= row.position_limit_mm)
+                ]
+    return (
+        f"{len(errors_px)} widths: mean error {np.abs(errors_px).mean():.2f} px, bias "
+        f"{np.mean(errors_px):+.2f} px, {np.mean(inside):.0%} within their limit; "
+        f"{np.mean(placed):.0%} of positions within theirs; "
+        f"{sum(wider[1::2])} of 30 widenings, {sum(wider[::2])} false"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    rng, catalog = np.random.default_rng(options.seed), options.work / "catalog.yaml"
+    plots = {surface: planted(rng, surface) for surface in ("pavement", "slope")}
+    for surface, plot in plots.items():
+        for survey, date in enumerate(DATES):
+            path, error_m = options.work / surface / f"{date}.tif", survey * rng.uniform(-1, 1, 2)
+            write_orthomosaic(plot, survey, path, GSD_M * (1 + 0.04 * survey), error_m)
+    again = ["backfill", "--redo", "comparison", "--site", "pavement", "--site", "slope"]
+    for pde, command in (False, ["run"]), (True, again):
+        sites = {name: {"surveys": name, "surface": name, "ltccd": {"pde": pde}} for name in plots}
+        catalog.write_text(json.dumps({"sites": sites}))
+        subprocess.run(["crackgeo", *command, catalog], check=True, capture_output=True)
+        for name, plot in plots.items():
+            print(f"{name}, pde {pde}:", report(plot, options.work / f"output/{name}/{name}.gpkg"))
+
+
+if __name__ == "__main__":
+    main()
