@@ -14,8 +14,10 @@ import numpy as np
 import PIL.Image
 import shapely
 
-from crackgeo.place.flight import Flight
+from crackgeo.catalog.surveys import as_survey
+from crackgeo.place.flights.solving import solve_flight
 from crackgeo.simulate import fractures, textures
+from crackgeo.workers import Workers
 
 CRACKS, LENGTH_PX, WIDTH_PX, DEPTH = 30, 120, 3, 0.5
 TOLERANCE_PX = 30  # the flight is solved anew once its photos are drawn on
@@ -71,7 +73,8 @@ def main():
     )
 
     second, rng = cracked / "surveys" / "second", np.random.default_rng(0)
-    flight = Flight.solved(sorted(second.iterdir()), second, surveys.crs.to_string(), None)
+    with Workers() as pool:
+        flight = solve_flight(as_survey(second), surveys.crs.to_string(), None, pool).flight
     gsd_m, room, lines_m = flight.grid.gsd_m, compared, []
     while len(lines_m) < CRACKS:
         start_m = rng.uniform(room.bounds[:2], room.bounds[2:])

@@ -1,5 +1,6 @@
 """Open a photo, or say why not."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,8 @@ SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
 @contextmanager
 def opened_photo(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as photo:
+        # Pillow warns of every odd tag, and of large photos before our own limit.
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
             if photo.width * photo.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
             yield photo

@@ -2,20 +2,28 @@
 
 import datetime as dt
 import re
+import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import rasterio
+from rasterio.errors import RasterioError
+
 from crackgeo.catalog.photo_tags import read_tags
+from crackgeo.catalog.sidecars import is_sidecar
 from crackgeo.catalog.sites import Site
 from crackgeo.errors import InputError
 from crackgeo.files import files_under, is_stray
 
-PHOTO_SUFFIXES = {".jpg", ".jpeg"}
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".tif", ".tiff"}
 RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".img", ".ecw", ".sid"}
-WORLD_FILE_SUFFIXES = (".wld", ".tfw", ".jgw", ".pgw")
+WORLD_FILE_SUFFIXES = (".wld", ".tfw", ".jgw", ".pgw", ".WLD", ".TFW", ".JGW", ".PGW")
 ODM_ORTHOPHOTO = Path("odm_orthophoto", "odm_orthophoto.tif")
+ODM_POSES = Path("opensfm", "reconstruction.json")
+ODM_DSM = Path("odm_dem", "dsm.tif")
 DATE_IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
 
 
@@ -25,31 +33,60 @@ class Survey:
     path: Path
     kind: Literal["orthomosaic", "flight"]
     files: tuple[Path, ...]
+    sidecars: tuple[Path, ...] = ()
 
     def inputs(self) -> list[Path]:
         """Every file that decides the result. QGIS rewrites .aux.xml, so that one is left out."""
         if self.kind == "flight":
-            return list(self.files)
-        sidecars = [f.with_suffix(suffix) for f in self.files for suffix in WORLD_FILE_SUFFIXES]
-        return [*self.files, *filter(Path.exists, sidecars)]
+            solved = (self.path / ODM_POSES, self.path / ODM_DSM)
+            return [*self.files, *self.sidecars, *filter(Path.exists, solved)]
+        beside = [f.with_suffix(end) for f in self.files for end in (*WORLD_FILE_SUFFIXES, ".prj")]
+        return [*self.files, *filter(Path.exists, beside)]
+
+    def quiet_s(self) -> float:
+        """How long ago a file last arrived. Copying keeps a file's date, but not its ctime."""
+        stats = [path.stat() for path in self.inputs()]
+        return time.time() - max(stat.st_ctime for stat in stats)
+
+
+def has_world_file(path: Path) -> bool:
+    return any(path.with_suffix(suffix).exists() for suffix in WORLD_FILE_SUFFIXES)
 
 
 def is_raster(path: Path) -> bool:
-    if path.suffix.lower() in PHOTO_SUFFIXES | {".png"}:
-        return any(path.with_suffix(suffix).exists() for suffix in WORLD_FILE_SUFFIXES)
+    if path.suffix.lower() in (".jpg", ".jpeg", ".png"):
+        return has_world_file(path)
     return path.suffix.lower() in RASTER_SUFFIXES
+
+
+def is_photo(path: Path) -> bool:
+    """A TIFF is a photo if it says when it was taken and has no place on a map."""
+    if path.suffix.lower() not in PHOTO_SUFFIXES or has_world_file(path):
+        return False
+    if not is_raster(path):
+        return True
+    with (
+        suppress(RasterioError, InputError),
+        warnings.catch_warnings(action="ignore"),
+        rasterio.open(path) as raster,
+    ):
+        return raster.transform.is_identity and read_tags(path).taken is not None
+    return False
 
 
 def as_survey(path: Path) -> Survey | None:
     if not path.is_dir():
         return Survey(path.stem, path, "orthomosaic", (path,)) if is_raster(path) else None
-    # An OpenDroneMap project's own photos are sharper than its orthophoto.
-    is_odm = (path / ODM_ORTHOPHOTO).exists()
-    files = files_under(path / "images" if is_odm else path)
-    rasters = (path / ODM_ORTHOPHOTO,) if is_odm else tuple(filter(is_raster, files))
-    photos = tuple(f for f in files if f.suffix.lower() in PHOTO_SUFFIXES and f not in rasters)
+    files = files_under(path)
+    if (path / ODM_ORTHOPHOTO).exists() or (path / ODM_POSES).exists():
+        made = ("odm_", "opensfm", "entwine", "submodels", "images_resize", "orthophoto_tiles")
+        files = [f for f in files if not f.relative_to(path).parts[0].startswith(made)]
+        files += filter(Path.exists, [path / ODM_ORTHOPHOTO])
+    photos = tuple(filter(is_photo, files))
+    rasters = tuple(filter(is_raster, sorted(set(files) - set(photos))))
+    # A project's own photos are sharper than the orthophoto that was made of them.
     if len(photos) > 2 or (photos and not rasters):
-        return Survey(path.name, path, "flight", photos)
+        return Survey(path.name, path, "flight", photos, tuple(filter(is_sidecar, files)))
     return Survey(path.name, path, "orthomosaic", rasters) if rasters else None
 
 

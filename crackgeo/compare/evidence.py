@@ -12,7 +12,7 @@ from crackgeo.detect.networks import crack_probability
 from crackgeo.detect.ridges import neighbour_means, normals_of, sample
 from crackgeo.detect.runtime import Models
 from crackgeo.place.correspondence import BLOCK_PX, Correspondence, find_chip
-from crackgeo.place.source import Picture
+from crackgeo.place.source import Picture, crispness
 
 CHIP_PX = 32
 CHIP_REACH_PX = {"pavement": 6, "slope": 10}
@@ -40,12 +40,6 @@ class Lines:
         normals[flips % 2 == 1] *= -1  # left and right stay the same along a path
         widths_px = np.nan_to_num(along(paths, widths_px, 8), nan=2.0).clip(max=20)
         return cls(points, normals, paths, widths_px)
-
-
-def crispness(grey: Array) -> float:
-    """Fine detail over coarser detail. It falls with blur, and does not change with contrast."""
-    soft, softer, softest = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 4))
-    return float(np.abs(soft - softer).mean() / (np.abs(softer - softest).mean() + 1e-6))
 
 
 def evening_blurs(now: Picture, then: Picture, blocks: Correspondence) -> tuple[float, float]:

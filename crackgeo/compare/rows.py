@@ -3,6 +3,7 @@
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 
 from crackgeo.arrays import Array
 from crackgeo.compare.growth import LIKELY_ABSENT
@@ -12,6 +13,7 @@ from crackgeo.cracks.stations import inside, subset, xy
 
 NEW_IF_OLD_SHARE_UNDER = 0.2
 LEAST_SLIP_PX = 1.0
+RIM_PX = 20
 
 
 def statuses(today: pd.DataFrame, first_survey: bool) -> pd.Series:
@@ -95,6 +97,8 @@ def observations(
     untraced = measure(lost, "number")[["number", "geometry"]]
     untraced["status"] = untraced["number"].map(pd.Series(why, shares.index, "str"))
     traced = measure(today, "number").join(facts, on="number")
+    shapely.prepare(rim := visit.footprint.boundary)
+    traced["cut"] = 1.0 * shapely.dwithin(rim, traced.geometry.to_numpy(), RIM_PX * visit.gsd_m)
     return pd.concat([traced, untraced], ignore_index=True)
 
 

@@ -5,18 +5,22 @@ from collections import Counter
 from pathlib import Path
 
 import cv2
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 import PIL.Image
+import shapely
 from rich.progress import track
 
 from crackgeo.arrays import Array, Image, Mask
+from crackgeo.catalog.photo_tags import read_tags
 from crackgeo.cracks.assemble import LEAST_CRACK_PX, LEAST_STRONG_PX, LEAST_SURE_PX, SURE_SCORE
 from crackgeo.detect.networks import Boxes, crack_probability, find_boxes
 from crackgeo.detect.patches import HALO_PX
 from crackgeo.detect.ridges import faint_mask
 from crackgeo.detect.runtime import Models
 from crackgeo.errors import InputError
-from crackgeo.files import files_under, write_text
+from crackgeo.files import atomically, files_under, write_text
 from crackgeo.models.weights import WHOLE_VIEW_PX
 from crackgeo.photo_files import SUFFIXES, read_upright
 from crackgeo.place.tiles import PATCH_PX
@@ -104,11 +108,24 @@ def as_records(name: str, boxes: Boxes, size_px: Array) -> list[dict[str, object
     return records
 
 
+def write_points(
+    path: Path, records: list[dict[str, object]], places: dict[str, tuple[float, float] | None]
+) -> None:
+    """Each box, at the place that its photo was taken from."""
+    table = pd.DataFrame(records, columns=["image", "label", "score", "view"])
+    table = table[table["image"].map(places).notna()]
+    points = shapely.points(np.reshape(table["image"].map(places).tolist(), (-1, 2)))
+    with atomically(path) as draft:
+        gpd.GeoDataFrame(table, geometry=points, crs="EPSG:4326").to_file(
+            draft, layer="detections", geometry_type="Point", dataset_options={"VERSION": "1.3"}
+        )
+
+
 def detect_photos(
     paths: list[Path], output: Path, models: Models, min_score: float | None
 ) -> list[InputError]:
     """Write a mask per photo and detections.json. Returns the faults of the photos left out."""
-    photos, records, faults = find_photos(paths, output), [], []
+    photos, records, faults, places = find_photos(paths, output), [], [], {}
     output.mkdir(parents=True, exist_ok=True)
     min_score = models.detector.card.threshold if min_score is None else min_score
     for photo in track(photos, "detecting", console=console):
@@ -122,5 +139,8 @@ def detect_photos(
         records += as_records(
             photo.name, photo_boxes(models, image, min_score), np.array(mask.size)
         )
+        places[photo.name] = read_tags(photo).lon_lat
     write_text(output / "detections.json", json.dumps(records, indent=1))
+    if any(places.values()):
+        write_points(output / "detections.gpkg", records, places)
     return faults

@@ -38,6 +38,12 @@ class Field:
     def nodes_m(self) -> Points:
         return np.asarray(self.origin_m + self.cell_m * np.indices(self.values.shape[1::-1]).T)
 
+    def filled(self) -> "Field":
+        """With the nearest value in place of each NaN."""
+        holes = np.isnan(self.values[..., 0])
+        nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
+        return Field(self.origin_m, self.cell_m, self.values[tuple(nearest)])
+
     def seen_through(self, placement: "Field") -> "Field":
         """This field of a survey's own frame, in the site's frame."""
         shift_m = placement(self.origin_m[None])[0]
@@ -47,7 +53,9 @@ class Field:
     def __call__(self, xy_m: Points) -> Array:
         nodes = np.moveaxis((xy_m - self.origin_m)[..., ::-1] / self.cell_m, -1, 0)
         channels = np.moveaxis(self.values, -1, 0)
-        sampled = [ndimage.map_coordinates(c, nodes, order=1, mode="nearest") for c in channels]
+        sampled = [
+            ndimage.map_coordinates(c, nodes, float, order=1, mode="nearest") for c in channels
+        ]
         return np.stack(sampled, axis=-1)
 
 

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -11,18 +12,22 @@ import numpy as np
 import rasterio
 import shapely
 from pyproj import CRS, Transformer
-from rasterio.enums import ColorInterp, Resampling
+from pyproj.exceptions import CRSError
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from crackgeo.arrays import Array, Points
 from crackgeo.errors import InputError
+from crackgeo.files import read_text
 from crackgeo.place.fields import Field
 from crackgeo.place.frames import utm_zone
 from crackgeo.place.source import NODATA_GREY, Picture, warp
 from crackgeo.place.tiles import Grid, Tile
 
 KERNEL_PX = 3
+BORDER_LEVELS = 3  # JPEG leaves a plain border this uneven
+LEAST_BORDER_PX = 25
 RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -42,6 +47,9 @@ def opened(path: Path) -> Iterator[rasterio.DatasetReader]:
 
 def crs_of(raster: rasterio.DatasetReader) -> CRS:
     crs = CRS(raster.crs.to_wkt()).to_2d() if raster.crs else None
+    if crs is None and (beside := Path(raster.name).with_suffix(".prj")).exists():
+        with suppress(CRSError):
+            crs = CRS(read_text(beside)).to_2d()
     if crs is None or crs.is_engineering or raster.transform.is_identity:
         raise InputError(
             f"{raster.name} has no coordinate system, so its cracks have no place or length. "
@@ -92,6 +100,44 @@ def white_level(raster: rasterio.DatasetReader, bands: list[int]) -> float:
     return 1.2 * float(np.percentile(sample, 99)) if sample.size else 1.0
 
 
+def undeclared_border(raster: rasterio.DatasetReader, bands: list[int]) -> int | None:
+    """0 or 255 if the raster has no mask, and much of its rim is plain black or white."""
+    if MaskFlags.all_valid not in raster.mask_flag_enums[0] and raster.nodata is None:
+        return None
+    side = min(256, *raster.shape)
+    starts = (np.linspace(0, length - side, 3).astype(int) for length in raster.shape[::-1])
+    windows = [Window(*corner, side, side) for corner in product(*starts)]
+    rim = np.stack([raster.read(bands, window=window) for window in windows[:4] + windows[5:]])
+    for level in (0, 255) if rim.dtype == np.uint8 else (0,):
+        if (rim == level).all(axis=1).mean() > 0.02:
+            return level
+    return None
+
+
+def stored_part(raster: rasterio.DatasetReader) -> shapely.Geometry:
+    """In pixels. A sparse GeoTIFF stores no block where it has no data."""
+    blocks = [window for _, window in raster.block_windows(1)] if raster.driver == "GTiff" else []
+    rows, cols = raster.block_shapes[0]
+    stored = [
+        shapely.box(w.col_off, w.row_off, w.col_off + w.width, w.row_off + w.height)
+        for w in blocks
+        if raster.get_tag_item(f"BLOCK_OFFSET_{w.col_off // cols}_{w.row_off // rows}", "TIFF", 1)
+    ]
+    whole = shapely.box(0, 0, raster.width, raster.height)
+    return shapely.coverage_union_all(stored) if 0 < len(stored) < len(blocks) / 2 else whole
+
+
+def outside(rgb: Array, level: int) -> Array:
+    """Whatever is of the border's colour and joins a broad stretch of it."""
+    plain = cv2.inRange(rgb, (level - BORDER_LEVELS,) * 3, (level + BORDER_LEVELS,) * 3)
+    broad = cv2.erode(plain, np.ones((LEAST_BORDER_PX,) * 2, np.uint8))
+    if not broad.any():
+        return broad
+    count, parts = cv2.connectedComponents(plain)
+    joined = np.bincount(parts[broad > 0], minlength=count) > 0
+    return cv2.dilate(joined.take(parts).view(np.uint8), np.ones((5, 5), np.uint8))
+
+
 @dataclass(frozen=True)
 class Orthomosaic:
     path: Path
@@ -101,23 +147,22 @@ class Orthomosaic:
     bands: list[int]
     white: float
     view_band: int | None = None  # in our own imagery, the band of photo numbers
+    border: int | None = None
 
     @classmethod
     def open(cls, path: Path, site_crs: str) -> "Orthomosaic":
         with opened(path) as raster:
-            border = shapely.box(0, 0, raster.width, raster.height).segmentize(
-                max(raster.shape) / 16
-            )
-            outline = pixels_to(raster, shapely.get_coordinates(border), site_crs)
+            stored = stored_part(raster).segmentize(max(raster.shape) / 16)
+            outline = shapely.transform(stored, lambda at: pixels_to(raster, at, site_crs))
             corner, right, down = pixels_to(raster, np.array([(0, 0), (1, 0), (0, 1)]), site_crs)
             bands = colour_bands(raster)
-            white = white_level(raster, bands)
-        if not np.isfinite(outline).all():
+            white, border = white_level(raster, bands), undeclared_border(raster, bands)
+        if not np.isfinite(outline.bounds).all():
             raise InputError(f"{path} is far outside this site. Check its coordinate system.")
         gsd_m = float(np.sqrt(np.linalg.norm(right - corner) * np.linalg.norm(down - corner)))
         # With the raster's own corner as the origin, a north-up reference is copied, not blurred.
         grid = Grid(float(corner[0]), float(corner[1]), round(gsd_m, 9))
-        return cls(path, site_crs, grid, shapely.Polygon(outline), bands, white)
+        return cls(path, site_crs, grid, outline, bands, white, border=border)
 
     def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
         with opened(self.path) as raster:
@@ -137,20 +182,25 @@ class Orthomosaic:
         shrink = tile.gsd_m / self.grid.gsd_m
         size = np.ceil((high - low) / (shrink if shrink > 1.4 else 1)).astype(int)
         window, shape = Window(*low, *(high - low)), (size[1], size[0])
-        bands = raster.read(
-            self.bands, window=window, out_shape=(3, *shape), resampling=Resampling.average
-        )
         if self.view_band:
             view = raster.read(self.view_band, window=window, out_shape=shape)
         else:
             view = raster.dataset_mask(window=window, out_shape=shape) // 128
+        if not view.any():
+            return Picture.empty(tile)
+        bands = raster.read(
+            self.bands, window=window, out_shape=(3, *shape), resampling=Resampling.average
+        )
         if bands.dtype != np.uint8:
             view *= np.isfinite(bands).all(axis=0)
             bands = (
                 (np.nan_to_num(bands) * (255 / self.white)).clip(0, 255).round().astype(np.uint8)
             )
         mapping = tile.fill((col_row - low) * size / (high - low) - 0.5)
-        rgb = warp(cv2.merge(list(bands)), mapping)
+        rgb = cv2.merge(list(bands))
+        if self.border is not None:
+            view[outside(rgb, self.border) > 0] = 0
+        rgb = warp(rgb, mapping)
         inner = cv2.erode(view, np.ones((KERNEL_PX, KERNEL_PX), np.uint8))
         view = warp(inner, mapping, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         if not view.all():

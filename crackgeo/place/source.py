@@ -46,6 +46,12 @@ def warp(
     return cv2.remap(image, mapping, None, method, borderMode=border)
 
 
+def crispness(grey: Array) -> float:
+    """Fine detail over coarser detail. It falls with blur, and does not change with contrast."""
+    soft, softer, softest = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.5, 4))
+    return float(np.abs(soft - softer).mean() / (np.abs(softer - softest).mean() + 1e-6))
+
+
 class Source(Protocol):
     @property
     def grid(self) -> Grid: ...

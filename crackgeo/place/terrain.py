@@ -6,8 +6,8 @@ import numpy as np
 import rioxarray
 import shapely
 import xarray as xr
+from pyproj import CRS
 from rasterio.enums import Resampling
-from scipy import ndimage
 
 from crackgeo.arrays import Array
 from crackgeo.errors import InputError
@@ -24,9 +24,11 @@ def from_points(points_m: Array, ground: shapely.Geometry, gsd_m: float) -> Fiel
     return fit_field(points_m[:, :2], points_m[:, 2:], ground.bounds, cell_m, 0.5, 4 * gsd_m)
 
 
-def from_dem(path: Path, crs: str, ground: shapely.Geometry) -> Field:
+def from_dem(path: Path, crs: str, ground: shapely.Geometry, fill: bool = True) -> Field:
     with opened(path) as raster:
         crs_of(raster)
+        axes = CRS(raster.crs.to_wkt()).axis_info if raster.crs else []
+        metres = axes[2].unit_conversion_factor if len(axes) > 2 else 1
     west, south, east, north = ground.bounds
     tile = Tile.around(ground.bounds, max(east - west, north - south) / DEM_SIDE_NODES).grown(1)
     dem = rioxarray.open_rasterio(path, masked=True)
@@ -40,12 +42,11 @@ def from_dem(path: Path, crs: str, ground: shapely.Geometry) -> Field:
             ).values[::-1]  # fmt: skip
         except rioxarray.exceptions.RioXarrayError:
             heights = np.full((1, 1), np.nan)
-    holes = np.isnan(heights)
-    if holes.mean() > 0.9:
+    if np.isnan(heights).mean() > 0.9:
         raise InputError(f"{path} does not cover this survey. Give a DEM of the site, or none.")
-    nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
     south_west = tile.to_world(np.array([0, tile.rows - 1]))
-    return Field(south_west, tile.gsd_m, heights[tuple(nearest)][..., None].astype(float))
+    field = Field(south_west, tile.gsd_m, heights[..., None].astype(float) * metres)
+    return field.filled() if fill else field
 
 
 def tied_to_points(dem: Field, points_m: Array, ground: shapely.Geometry, gsd_m: float) -> Field:

@@ -8,12 +8,14 @@ import pyogrio.raw
 import shapely
 
 from crackgeo.arrays import Array
-from crackgeo.publish.schema import DATE, LAYERS, REAL
+from crackgeo.publish.schema import DATE, FLAG, LAYERS, REAL
 
 
 def column(values: pd.Series, kind: str) -> Array:
     if kind == DATE:
         return np.asarray(pd.to_datetime(values).to_numpy().astype(DATE))
+    if kind == FLAG:
+        return np.asarray(values.eq(1))
     if kind == REAL:
         return np.asarray(values.to_numpy(float, na_value=np.nan).round(3))
     return np.asarray(values.astype(object).where(values.notna(), None).to_numpy())

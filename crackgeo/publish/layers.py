@@ -26,6 +26,7 @@ def last_known(
     dates = history[history["length_m"].notna()].groupby("number")["survey_date"]
     facts = {
         "status": history.groupby("number")["status"].last(),
+        "cut": history.groupby("number")["cut"].last(),
         "first_seen": dates.min(),
         "last_seen": dates.max(),
     }

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-TEXT, REAL, DATE = "object", "float64", "datetime64[D]"
+TEXT, REAL, DATE, FLAG = "object", "float64", "datetime64[D]", "bool"
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ LAYERS = {
             **texts("crack_id", "status"),
             **dict.fromkeys(("first_seen", "last_seen"), DATE),
             **SIZE,
+            "cut": FLAG,
             **reals("max_width_mm", "azimuth_deg", "chainage_m"),
             **texts("direction", "form", "severity", "severity_scheme"),
             **REVIEW,
@@ -72,7 +73,7 @@ LAYERS = {
     "observations": Layer(
         "Each crack in each survey",
         LINES,
-        {"crack_id": TEXT, **SURVEY, "status": TEXT, **SIZE, **SLIP, **LIMITS},
+        {"crack_id": TEXT, **SURVEY, "status": TEXT, **SIZE, "cut": FLAG, **SLIP, **LIMITS},
     ),
     "distress_areas": Layer(
         "Potholes, alligator cracking and repairs in each survey",

@@ -63,6 +63,7 @@ class Plot:
     surface: str = "pavement"
     cars: tuple[tuple[int, float, float], ...] = ()  # survey, east and north of the corner
     gradient: float = 0.04  # rise per metre northwards
+    bumps_m: float = 0.0  # how far hummocks, 3 m apart, rise and sink
     seed: int = 0
 
     @property
@@ -77,7 +78,8 @@ class Plot:
         swell = 0.12 * np.sin(east / 1.9 + self.seed) * np.cos(north / 1.6) + 0.02 * np.sin(
             east + 2 * north
         )
-        return np.asarray(100 + self.gradient * north + swell)
+        bumps_m = self.bumps_m * np.sin(2.1 * east) * np.sin(1.9 * north + 0.4 * east)
+        return np.asarray(100 + self.gradient * north + swell + bumps_m)
 
     @cached_property
     def bare(self) -> Array:

@@ -11,7 +11,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from pyproj import Transformer
 from scipy.spatial.transform import Rotation
 
-from crackgeo.arrays import Array, Image
+from crackgeo.arrays import Array, Image, Points
 from crackgeo.place.source import warp
 from crackgeo.place.tiles import Tile
 from crackgeo.simulate import textures
@@ -69,13 +69,19 @@ def photograph(plot: Plot, ground: Array, centre_m: Array, attitude: Rotation) -
         @ attitude.as_matrix().T
     )
     xy_m = np.broadcast_to(centre_m[:2], on_sensor.shape)
-    for _ in range(15):
-        xy_m = (
-            centre_m[:2]
-            + rays[..., :2] * ((plot.height_m(xy_m) - centre_m[2]) / rays[..., 2])[..., None]
-        )
+    for _ in range(30):  # half steps, or a steep slope would throw each guess past the last
+        reach = (plot.height_m(xy_m) - centre_m[2]) / rays[..., 2]
+        xy_m = (xy_m + centre_m[:2] + rays[..., :2] * reach[..., None]) / 2
     image = warp(ground, PHOTO.fill(plot.tile.to_pixels(xy_m)), border=cv2.BORDER_REFLECT)
     return np.asarray(image * PHOTO.fill(1 - 0.12 * radius2[..., 0])[..., None])
+
+
+def sighted(xyz_m: Array, centre_m: Array, attitude: Rotation) -> Points:
+    ray = attitude.inv().apply(xyz_m - centre_m)
+    on_sensor = straight = ray[:2] / ray[2]
+    for _ in range(5):
+        on_sensor = straight / (1 + BARREL * on_sensor @ on_sensor)
+    return np.asarray(on_sensor * FOCAL_PX + (PHOTO.cols / 2, PHOTO.rows / 2))
 
 
 def tags(gnss_m: Array, yaw_deg: float, taken: dt.datetime) -> tuple[PIL.Image.Exif, bytes]:
@@ -105,9 +111,17 @@ def tags(gnss_m: Array, yaw_deg: float, taken: dt.datetime) -> tuple[PIL.Image.E
 
 
 def write_flight(
-    plot: Plot, survey: int, folder: Path, date: dt.date, error_m: float = 1.5
+    plot: Plot,
+    survey: int,
+    folder: Path,
+    date: dt.date,
+    error_m: float = 1.5,
+    control_m: Points | None = None,
 ) -> None:
-    """Strips to and fro. GNSS is off by about `error_m` all day, and tags miss the drone's sway."""
+    """Strips to and fro. GNSS is off by about `error_m` all day, and tags miss the drone's sway.
+
+    `control_m` holds the ground control points to write a gcp_list.txt for.
+    """
     rng, ground = np.random.default_rng([plot.seed, survey, 1]), plot.appearance(survey)
     bias_m, altitude_m = (
         rng.uniform(-error_m, error_m, 3),
@@ -128,6 +142,7 @@ def write_flight(
         for e in easts[:: (-1) ** strip]
     ]
     folder.mkdir(parents=True, exist_ok=True)
+    marks = [CRS]
     for number, (east, north, yaw_deg) in enumerate(stops, start=1):
         xy_m = SOUTH_WEST_M + (east, north) + rng.normal(0, 0.05, 2)
         centre_m = np.append(xy_m, plot.height_m(xy_m) + altitude_m)
@@ -135,7 +150,17 @@ def write_flight(
         attitude = sway * Rotation.from_euler("z", -yaw_deg, degrees=True) * NADIR
         image = photograph(plot, ground, centre_m, attitude) * np.float32(rng.uniform(0.9, 1.1))
         taken = dt.datetime.combine(date, dt.time(10)) + dt.timedelta(seconds=2 * number)
-        exif, xmp = tags(centre_m + bias_m + rng.normal(0, 0.02, 3), yaw_deg, taken)
+        exif, xmp = tags(
+            centre_m + bias_m + rng.normal(0, 0.02 if control_m is None else 0.3, 3), yaw_deg, taken
+        )
         PIL.Image.fromarray(exposed(image, rng)).save(
             folder / f"DJI_{number:04d}.JPG", quality=92, exif=exif, xmp=xmp
         )
+        for name, place_m in enumerate([] if control_m is None else control_m):
+            xyz_m = np.append(place_m, plot.height_m(place_m))
+            col, row = sighted(xyz_m, centre_m, attitude) + rng.normal(0, 0.5, 2)
+            if 0 < col < PHOTO.cols and 0 < row < PHOTO.rows:
+                numbers = " ".join(f"{value:.3f}" for value in (*xyz_m, col, row))
+                marks.append(f"{numbers} DJI_{number:04d}.JPG P{name}")
+    if control_m is not None:
+        (folder / "gcp_list.txt").write_text("\n".join(marks))

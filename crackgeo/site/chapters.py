@@ -10,7 +10,8 @@ from crackgeo.compare.look_back import Archive
 from crackgeo.compare.registry import Registry
 from crackgeo.compare.visit import Visit
 from crackgeo.files import short_digest
-from crackgeo.site.process import WARN_ALIGNMENT_PX, Setting
+from crackgeo.site.process import Setting
+from crackgeo.site.quality import WARN_ALIGNMENT_PX
 from crackgeo.site.records import SurveyRecord
 from crackgeo.site.store import read_table, write_tables
 

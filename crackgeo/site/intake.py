@@ -1,15 +1,12 @@
 """Look a survey over before any heavy work: its files, its place and its pixel size."""
 
-from pathlib import Path
-
-import numpy as np
-
 from crackgeo.catalog.surveys import Survey
 from crackgeo.errors import InputError
 from crackgeo.files import file_digest
-from crackgeo.place.flight import usable_photos
+from crackgeo.place.flights.photos import Photos
 from crackgeo.place.frames import utm_zone
-from crackgeo.place.orthomosaic import Orthomosaic, natural_crs
+from crackgeo.place.orthomosaic import natural_crs
+from crackgeo.place.tiled import imagery_files, open_rasters
 from crackgeo.site.records import FileRecord
 
 COARSEST_GSD_M = 0.1
@@ -35,18 +32,8 @@ def file_records(survey: Survey, remembered: dict[str, FileRecord]) -> dict[str,
     return records
 
 
-def raster_of(survey: Survey) -> Path:
-    mosaics = [path for path in survey.files if path.suffix.lower() == ".vrt"] or survey.files
-    if len(mosaics) > 1:
-        raise InputError(
-            f"{survey.path} holds {len(mosaics)} rasters, and a survey is one. Keep only the "
-            "orthomosaic there, or join its tiles into a .vrt beside them with gdalbuildvrt."
-        )
-    return mosaics[0]
-
-
 def require_fine_enough(survey: Survey, gsd_m: float) -> None:
-    if not FINEST_GSD_M <= gsd_m <= COARSEST_GSD_M:
+    if not FINEST_GSD_M <= gsd_m <= 1.02 * COARSEST_GSD_M:
         raise InputError(
             f"{survey.path} has {round(gsd_m * 1000, 2):g} mm pixels, and cracks need "
             f"{FINEST_GSD_M * 1000:g} to {COARSEST_GSD_M * 1000:g} mm. Export it at full "
@@ -57,8 +44,7 @@ def require_fine_enough(survey: Survey, gsd_m: float) -> None:
 def own_crs(survey: Survey) -> str:
     """The frame that this survey would give a site. Fails for one that cannot be processed."""
     if survey.kind == "flight":
-        positions = [tags.lon_lat for tags in usable_photos(survey.files, survey.path)]
-        return utm_zone(*np.median(np.array(positions), axis=0))
-    crs = natural_crs(raster_of(survey))
-    require_fine_enough(survey, Orthomosaic.open(raster_of(survey), crs).grid.gsd_m)
+        return utm_zone(*Photos.of(survey).lon_lat())
+    crs = natural_crs(imagery_files(survey)[0])
+    require_fine_enough(survey, open_rasters(survey, crs).grid.gsd_m)
     return crs

@@ -20,17 +20,17 @@ from crackgeo.patches.rectify import rectify
 from crackgeo.place import terrain
 from crackgeo.place.alignment import align
 from crackgeo.place.fields import Field
-from crackgeo.place.flight import Flight
+from crackgeo.place.flights.flight import Flight
+from crackgeo.place.flights.solving import solve_flight
 from crackgeo.place.frames import require_true_scale
-from crackgeo.place.orthomosaic import Orthomosaic
 from crackgeo.place.source import Source
-from crackgeo.site.intake import raster_of, require_fine_enough
+from crackgeo.place.tiled import open_rasters
+from crackgeo.site import quality
+from crackgeo.site.intake import require_fine_enough
 from crackgeo.site.records import Arrival, PlacedSurvey, SurveyRecord
 from crackgeo.site.store import Store, write_tables
-from crackgeo.workers import Pool, console
+from crackgeo.workers import Pool
 
-WARN_ALIGNMENT_PX = 3.0
-WARN_LEFT_OUT_SHARE = 0.1
 TERRAIN = "terrain.npz"
 
 
@@ -48,28 +48,11 @@ class Setting:
         return path and read_drawing(path, POLYGONS, self.crs)
 
 
-def opened(survey: Survey, setting: Setting) -> tuple[Source, list[str]]:
-    """The survey as a source of pixels, and the photos that had to be left out."""
+def opened(survey: Survey, setting: Setting) -> tuple[Source, list[quality.Finding]]:
     if survey.kind == "orthomosaic":
-        return Orthomosaic.open(raster_of(survey), setting.crs), []
-    console.print(f"{survey.name}: solving {len(survey.files)} photos")
-    flight = Flight.solved(survey.files, survey.path, setting.crs, setting.site.dem)
-    left_out = set(survey.files) - {shot.path for shot in flight.shots}
-    return flight, sorted(path.name for path in left_out)
-
-
-def remarks(survey: Survey, left_out: list[str], error_px: float) -> tuple[bool, str | None]:
-    """Whether to warn about a placed survey, and what to say of it."""
-    notes = []
-    if left_out:
-        listed = ", ".join(left_out[:10]) + (", ..." if len(left_out) > 10 else "")
-        notes.append(f"{len(left_out)} of {len(survey.files)} photos were left out: {listed}.")
-    if loose := error_px > WARN_ALIGNMENT_PX:
-        notes.append(
-            "It fits the other surveys too loosely to measure movement. Fly with more overlap, "
-            "or give a DEM."
-        )
-    return loose or len(left_out) > WARN_LEFT_OUT_SHARE * len(survey.files), " ".join(notes) or None
+        return open_rasters(survey, setting.crs), []
+    solved = solve_flight(survey, setting.crs, setting.site.dem, setting.pool)
+    return solved.flight, quality.of_flight(survey, solved)
 
 
 def place(
@@ -78,13 +61,13 @@ def place(
     """`anchors` are the placed surveys to align to, most trusted first."""
     site, store, crs, pool = setting.site, setting.store, setting.crs, setting.pool
     area, stable = setting.polygon(site.area), setting.polygon(site.stable_ground)
-    source, left_out = opened(survey, setting)
+    source, findings = opened(survey, setting)
+    require_fine_enough(survey, source.grid.gsd_m)
     placement, error_m = Field.no_shift(), None
     if anchors:
         placed: list[Source] = [store.imagery(anchor, crs) for anchor in anchors]
         alignment = align(source, placed, stable, site.may_move, pool, survey.name)
         placement, error_m = alignment.placement, alignment.error_m
-    require_fine_enough(survey, source.grid.gsd_m)
     require_true_scale(crs, source.grid.west_m, source.grid.north_m)
 
     heights = source.terrain.seen_through(placement) if isinstance(source, Flight) else None
@@ -95,12 +78,12 @@ def place(
     imagery = rectify(source, placement, area, folder, crs, pool, survey.name)
     if heights:
         heights.save(folder / TERRAIN)
-    warn, reason = remarks(survey, left_out, (error_m or 0) / source.grid.gsd_m)
+    findings += quality.of_imagery(imagery, error_m, area, anchors[0] if anchors else None)
     return PlacedSurvey(
         **dict(arrival),
         imagery_key=key,
-        quality="warn" if warn else "pass",
-        reason=reason,
+        quality="warn" if any(warns for warns, _ in findings) else "pass",
+        reason=" ".join(text for _, text in findings) or None,
         grid=imagery.grid,
         footprint_wkb=(imagery.footprint if area is None else imagery.footprint & area).wkb_hex,
         alignment_error_m=error_m,
@@ -115,10 +98,10 @@ def find_cracks(survey: PlacedSurvey, setting: Setting) -> SurveyRecord:
         setting.store.imagery(survey, setting.crs),
     )
     heights = None
-    if dem:
-        heights = terrain.from_dem(dem, setting.crs, imagery.footprint)
-    elif (imagery.folder / TERRAIN).exists():
+    if (imagery.folder / TERRAIN).exists():
         heights = Field.load(imagery.folder / TERRAIN)
+    elif dem:
+        heights = terrain.from_dem(dem, setting.crs, imagery.footprint)
     key = short_digest(
         survey.imagery_key, models.name, version("crackgeo"), heights and heights.values.tobytes()
     )

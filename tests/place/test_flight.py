@@ -1,14 +1,20 @@
 import datetime as dt
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import PIL.Image
+import PIL.ImageFilter
 import pytest
 import rasterio
+import shapely
+from PIL.ExifTags import IFD
 from scipy.spatial.transform import Rotation
 
-from crackgeo.place.poses import georeference
-from crackgeo.simulate.plot import CRS, Crack, Plot
+from crackgeo.catalog.photo_tags import Tags
+from crackgeo.place.flights.georeference import Ties, georeference
+from crackgeo.simulate.plot import CRS, SOUTH_WEST_M, Crack, Plot
 from crackgeo.simulate.surveys import write_flight
 
 CRACK = Crack.planted((5.2, 1.8), 5, 4.5, (1,), (20,))  # crosses both strips
@@ -33,12 +39,23 @@ def assert_measured_on_the_slope(bench):
     )
 
 
-def test_a_crack_runs_on_across_photos_and_a_broken_photo_is_listed(flown):
+def test_spoilt_photos_are_listed_and_wrong_tags_change_nothing(flown):
     photos = sorted((flown.surveys / "first flight").iterdir())
     photos[0].with_name("cut short.JPG").write_bytes(photos[0].read_bytes()[:50_000])
+    edits = {
+        2: (b'YawDegree="+0.000', b'YawDegree="+180.0'),
+        3: (b'RollDegree="+0.000', b'RollDegree="+180.0'),
+        4: (b'AbsoluteAltitude="+1', b'AbsoluteAltitude="-9'),
+    }
+    for number, edit in edits.items():
+        assert edit[0] in photos[number].read_bytes()
+        photos[number].write_bytes(photos[number].read_bytes().replace(*edit))
+    with PIL.Image.open(photos[1]) as photo:
+        tags = {name: photo.info[name] for name in ("exif", "xmp")}
+        photo.filter(PIL.ImageFilter.BoxBlur(4)).save(photos[1].with_name("blur.JPG"), **tags)
     (survey,) = flown.run(surface="slope")["surveys"].itertuples()
     assert survey.survey_date.date() == dt.date(2026, 3, 2)
-    assert "cut short.JPG" in survey.quality_reason
+    assert "blur.JPG, cut short.JPG" in survey.quality_reason
     assert_measured_on_the_slope(flown)
 
 
@@ -53,22 +70,55 @@ def test_a_dem_in_another_datum_changes_no_length(flown, tmp_path):
     assert_measured_on_the_slope(flown.run(surface="slope", dem=tmp_path / "dem.tif"))
 
 
+@pytest.mark.parametrize("gps", [True, False])
+def test_control_places_cracks_on_a_steep_bumpy_slope_despite_a_bad_point(bench, gps):
+    cracks = (CRACK, Crack.planted((2.2, 4.4), 100, 2.4, (1,), (16,)))
+    plot = Plot((11, 8), cracks, surface="slope", gradient=0.7, bumps_m=0.2, seed=2)
+    places_m = np.array([(2.5, 2), (8.5, 2), (5.5, 4), (2.5, 6), (8.5, 6), (7, 3)])
+    folder = bench.surveys / "2026-03-02"
+    write_flight(plot, 0, folder, dt.date(2026, 3, 2), 2.0, SOUTH_WEST_M + places_m)
+    listed = (folder / "gcp_list.txt").read_text()
+    (folder / "gcp_list.txt").write_text(listed.replace("650007.000", "650007.900"))
+    for path in [] if gps else folder.glob("*.JPG"):
+        with PIL.Image.open(path) as photo:
+            exif = photo.getexif()
+            del exif[IFD.GPSInfo]
+            photo.copy().save(path, exif=exif, quality=95)
+
+    found = bench.run(surface="slope")["cracks"]
+    assert "Control point P5 is 0.9" in bench["surveys"].quality_reason[0]
+    for crack in cracks:
+        (row,) = found[found.distance(crack.line) < 0.02].itertuples()
+        points = shapely.points(crack.points_m(0)[5:-5])
+        assert row.form == "penetrative"
+        assert shapely.distance(points, row.geometry).max() < 3 * 0.005
+        assert row.length_m == pytest.approx(crack.line.length, rel=0.03)
+
+
+def test_photos_without_any_position_are_refused_with_the_cause(bench):
+    (bench.surveys / "2026-01-01").mkdir()
+    for number in range(3):
+        PIL.Image.new("RGB", (64, 48)).save(bench.surveys / "2026-01-01" / f"{number}.jpg")
+    assert "no GPS positions" in bench.run().failures["2026-01-01"]
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_a_single_straight_strip_comes_out_level(seed):
+def test_a_straight_strip_comes_out_level_though_the_barometer_jumps_between_flights(seed):
     rng = np.random.default_rng(seed)
     centres = np.column_stack([np.arange(12) * 5.0, np.zeros(12), np.full(12, 30)])
     model = Rotation.random(rng=rng)
     down = model.apply(np.tile([0, 0, -1.0], (12, 1)))
-    gnss = centres + (650_000, 3_120_000, 0) + rng.normal(0, 0.3, centres.shape)
-    scale, turn, _ = georeference(model.apply(centres) / 7, down, gnss, np.full(12, -90.0))
-    assert scale == pytest.approx(7, rel=0.02)
-    assert np.degrees((turn * model).magnitude()) < 1.5
+    gnss = centres + rng.normal(0, 0.2, centres.shape) + np.outer(np.arange(12) > 5, (0, 0, 15))
+    tags = [Tags(Path(f"{n // 6}/{n}"), "", (4, 3), None, None, None, -90, None) for n in range(12)]
+    nothing = Ties(np.empty((0, 3)), np.empty((0, 3)))
+    move, _ = georeference(Ties(model.apply(centres) / 7, gnss), down, tags, nothing)
+    assert move.scale == pytest.approx(7, rel=0.02)
+    assert np.degrees((move.turn * model).magnitude()) < 1.5
 
 
 def test_zlib_survives_pycolmap():
-    code = (
-        "import crackgeo.place.poses, zlib; print(zlib.decompress(zlib.compress(b'ok')).decode())"
-    )
+    code = "import crackgeo.place.flights.poses; from zlib import *"
+    code += "; print(decompress(compress(b'ok')).decode())"
     assert (
         subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120).strip()
         == "ok"

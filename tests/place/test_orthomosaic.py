@@ -1,8 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
+import PIL.Image
 import pytest
 import rasterio
+import shapely
+from affine import dumpsw
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.vrt import WarpedVRT
+from rasterio.windows import Window
 
 from crackgeo.simulate.plot import CRS, Crack, Plot
 from crackgeo.simulate.surveys import write_orthomosaic
@@ -96,3 +102,70 @@ def test_a_site_cannot_be_measured_in_web_mercator(bench):
         "every length would be wrong"
         in bench.fly(PLOT, 0).run(crs="EPSG:3857").failures["2026-01-01"]
     )
+
+
+@pytest.mark.parametrize("border", ["alpha", "mask", "black", "white"])
+def test_a_ragged_border_makes_no_crack_and_marks_the_one_that_it_cuts(bench, clean, border):
+    with rasterio.open(clean) as raster:
+        pixels, place = raster.read(), {"crs": CRS, "transform": raster.transform}
+    edge = 340 + np.cumsum(np.random.default_rng(0).normal(0, 1.5, 600))
+    valid = np.arange(600) < edge[:, None]
+    pixels = np.where(valid, pixels, np.uint8(255 if border == "white" else 0))
+    path = bench.surveys / "2026-01-01.tif"
+    if border == "alpha":
+        bands = np.stack([*pixels[::-1], valid * np.uint8(255)])
+        save(path, bands, ["blue", "green", "red", "alpha"], **place)
+    else:
+        save(path, pixels, **place)
+    with rasterio.open(path, "r+") as raster:
+        if border == "mask":
+            raster.write_mask(valid)
+    cracks = bench.run()["cracks"]
+    assert cracks.within(PLOT.cracks[0].line.buffer(0.02)).all()
+    assert cracks.cut.tolist() == [True]
+    assert bench["surveys"].area[0] == pytest.approx(valid.sum() * 0.005**2, rel=0.06)
+
+
+def test_a_mosaic_in_tiles_with_its_dem_gives_one_crack(bench, clean):
+    (folder := bench.surveys / "2026-01-01").mkdir()
+    with rasterio.open(clean) as raster:
+        save(
+            folder / "dsm.tif", np.ones((1, 9, 9), np.float32), crs=CRS, transform=raster.transform
+        )
+        for left, top in (0, 0), (300, 0), (0, 300), (300, 300):
+            window = Window(left, top, 300, 300)
+            place = {"crs": CRS, "transform": raster.window_transform(window)}
+            save(folder / f"{left} {top}.tif", raster.read(window=window), **place)
+    assert_found_in_place(bench)
+
+
+def test_a_jpeg_with_a_world_file_and_a_prj_is_a_survey(bench, clean):
+    with rasterio.open(clean) as raster:
+        PIL.Image.fromarray(np.dstack(raster.read())).save(
+            bench.surveys / "20260101.jpg", quality=95
+        )
+        (bench.surveys / "20260101.jgw").write_text(dumpsw(raster.transform))
+        (bench.surveys / "20260101.prj").write_text(raster.crs.to_wkt(version="WKT1_ESRI"))
+    assert_found_in_place(bench)
+
+
+def test_a_thin_strip_shows_a_crack_in_its_last_pixels_and_close_parallels_stay_two(bench):
+    shape = Crack.planted((9, 0.18), 90, 0.9, (1,), (15,))
+    cracks = (shape, replace(shape, line=shapely.affinity.translate(shape.line, 0, 0.12)))
+    found = bench.fly(Plot((10, 0.5), cracks, "slope"), 0).run()["cracks"]
+    assert found.length_m.tolist() == pytest.approx([shape.line.length] * 2, rel=0.05)
+
+
+@pytest.mark.parametrize("gsd_m", [0.002, 0.012])
+def test_another_pixel_size_gives_the_same_metres(bench, gsd_m):
+    cracks = bench.fly(PLOT, 0, gsd_m=gsd_m).run()["cracks"]
+    assert cracks.length_m.max() == pytest.approx(PLOT.cracks[0].line.length, rel=0.04)
+
+
+def test_a_huge_sparse_raster_is_read_only_where_it_has_data(bench, clean):
+    with rasterio.open(clean) as small, rasterio.open(
+        bench.surveys / "2026-01-01.tif", "w", "GTiff", 100_000, 100_000, 3, CRS, small.transform,
+        "uint8", nodata=0, tiled=True, sparse_ok=True, blockxsize=1024, blockysize=1024,
+    ) as huge:  # fmt: skip
+        huge.write(small.read(), window=Window(0, 0, 600, 600))
+    assert_found_in_place(bench)

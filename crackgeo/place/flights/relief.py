@@ -1,0 +1,117 @@
+"""Refine the terrain by matching each photo with its neighbours.
+
+The solved points are too sparse: between them, a bump breaks a crack where two photos meet.
+"""
+
+from functools import partial
+
+import cv2
+import numpy as np
+import pandas as pd
+import shapely
+
+from crackgeo.arrays import Array
+from crackgeo.place.correspondence import texture
+from crackgeo.place.fields import Field
+from crackgeo.place.flights.shots import Shot, read_photo
+from crackgeo.place.source import warp
+from crackgeo.place.tiles import Tile
+from crackgeo.workers import Pool
+
+SHRINK = 2
+CELL_PX = 24
+MOST_NODES = 4e6
+PARTNERS = 2
+BEST_BASE = 0.3  # the tangent between two views: enough to tell height, little enough to match
+MOST_MISS_PX = 1.0
+LEAST_LIKENESS = 0.5
+
+
+def flattened(shot: Shot, tile: Tile, xyz_m: Array) -> tuple[Array, Array]:
+    """A photo's texture on the tile, and where it has any."""
+    grey, col_row = (
+        cv2.cvtColor(read_photo(shot.path, SHRINK), cv2.COLOR_RGB2GRAY),
+        shot.project(xyz_m),
+    )
+    zoom = grey.shape[1] / shot.size_px[0]
+    flat = warp(grey, tile.fill((np.nan_to_num(col_row) + 0.5) * zoom - 0.5), cv2.INTER_LINEAR)
+    shown = tile.fill(shot.shows(col_row)) > 0.99
+    return texture(np.log(flat + np.float32(8)), shown), shown
+
+
+def matched_points(shots: list[Shot], terrain: Field, gsd_m: float, job: tuple[int, Tile]) -> Array:
+    """Points (n, 3) on the ground that one photo is to supply."""
+    number, tile = job
+    xyz_m = np.dstack([tile.lattice(), terrain(tile.lattice())])
+    sparse_m = xyz_m[::4, ::4].reshape(-1, 3)
+    centres_m, shot = np.array([one.centre_m for one in shots]), shots[number]
+    base = np.linalg.norm(centres_m - shot.centre_m, axis=1) / np.linalg.norm(
+        sparse_m.mean(axis=0) - shot.centre_m
+    )
+    near = [n for n in np.argsort(np.abs(base - BEST_BASE))[:12] if base[n] > BEST_BASE / 4]
+    near.sort(key=lambda n: -round(4 * shots[n].shows(shots[n].project(sparse_m)).mean()))
+
+    ours, shown = flattened(shot, tile, xyz_m)
+    pixels = np.dstack(np.meshgrid(np.arange(tile.cols), np.arange(tile.rows))).astype(np.float32)
+    probes, points = np.s_[4::8, 4::8], [np.empty((0, 3))]
+    for partner in (shots[n] for n in near[:PARTNERS]):
+        theirs, also_shown = flattened(partner, tile, xyz_m)
+        pair = [(128 + 50 * one).clip(0, 255).astype(np.uint8) for one in (ours, theirs)]
+        there = pixels + cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(
+            *pair, None
+        )
+        likeness = cv2.blur(ours * warp(theirs, there, cv2.INTER_LINEAR), (15, 15))
+        good = (likeness > LEAST_LIKENESS)[probes] & (shown & also_shown)[probes]
+        ends_m = [tile.to_world(at[probes][good]) for at in (pixels, there)]
+        first, second = (np.hstack([xy_m, terrain(xy_m)]) for xy_m in ends_m)
+        found, miss_m = crossing(shot.centre_m, first, partner.centre_m, second)
+        points.append(found[miss_m < MOST_MISS_PX * SHRINK * gsd_m])
+    return np.concatenate(points)
+
+
+def crossing(
+    eye_m: Array, through_m: Array, other_eye_m: Array, other_m: Array
+) -> tuple[Array, Array]:
+    """Where along each first ray the second passes nearest, and by how far it misses."""
+    ray, other, base = through_m - eye_m, other_m - other_eye_m, other_eye_m - eye_m
+    normal = np.cross(ray, other)
+    size = np.linalg.norm(normal, axis=1)
+    along = (np.cross(base, other) * normal).sum(axis=1) / size**2
+    return eye_m + along[:, None] * ray, np.abs(normal @ base) / size
+
+
+def refined(
+    shots: list[Shot],
+    tiles: dict[int, Tile],
+    terrain: Field,
+    ground: shapely.Geometry,
+    gsd_m: float,
+    pool: Pool,
+    name: str,
+) -> Field:
+    """`tiles` holds the ground that each shot, by number, is the best view of."""
+    task = partial(matched_points, shots, terrain, gsd_m)
+    points_m = np.concatenate(
+        pool.map(task, list(tiles.items()), f"{name}: matching terrain", False)
+    )
+    origin_m, extent_m = (
+        np.array(ground.bounds[:2]),
+        np.ptp(np.reshape(ground.bounds, (2, 2)), axis=0),
+    )
+    cell_m = max(CELL_PX * gsd_m, float(np.sqrt(extent_m.prod() / MOST_NODES)))
+    cols, rows = (extent_m / cell_m).astype(int) + 2
+    col, row = np.round((points_m[:, :2] - origin_m) / cell_m).astype(int).T
+    within = (col >= 0) & (col < cols) & (row >= 0) & (row < rows)
+    rises = pd.Series((points_m[:, 2] - terrain(points_m[:, :2])[:, 0])[within])
+    medians = rises.groupby((row * cols + col)[within]).median()
+    rise_m, known = np.zeros((2, rows * cols), np.float32)
+    rise_m[medians.index], known[medians.index] = medians, 1
+    rise_m, known = rise_m.reshape(rows, cols), known.reshape(rows, cols)
+
+    def spread(sigma: float, beyond_m: Array) -> Array:
+        total, weight = (cv2.GaussianBlur(part, (0, 0), sigma) for part in (rise_m * known, known))
+        return np.asarray((total + 0.02 * beyond_m) / (weight + 0.02))
+
+    rise_m = cv2.medianBlur(np.where(known > 0, rise_m, spread(3, 0 * rise_m)), 3)
+    fine = Field(origin_m, cell_m, spread(0.7, rise_m)[..., None])
+    return Field(origin_m, cell_m, (terrain(fine.nodes_m()) + fine.values).astype(np.float32))

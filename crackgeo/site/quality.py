@@ -1,0 +1,63 @@
+"""Whether a placed survey passes, or deserves a warning, and why."""
+
+import numpy as np
+import shapely
+
+from crackgeo.catalog.surveys import Survey
+from crackgeo.patches.imagery import Imagery
+from crackgeo.place.flights.solving import Solved
+from crackgeo.place.source import crispness
+from crackgeo.site.records import SurveyRecord
+
+WARN_ALIGNMENT_PX = 3.0
+WARN_CONTROL_PX = 10.0
+WARN_LEFT_OUT_SHARE = 0.1
+WARN_COVERAGE = 0.8
+WARN_COARSER_TIMES = 2.0
+WARN_CRISPNESS = 0.5
+SAMPLES = 9
+
+Finding = tuple[bool, str]  # whether it is a warning, and what to say
+
+
+def of_flight(survey: Survey, solved: Solved) -> list[Finding]:
+    findings = [(True, remark) for remark in solved.remarks]
+    if names := solved.left_out:
+        listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
+        text = f"{len(names)} of {len(survey.files)} photos were left out: {listed}."
+        findings.append((len(names) > WARN_LEFT_OUT_SHARE * len(survey.files), text))
+    if (error_m := solved.control_error_m) is not None:
+        loose = error_m > WARN_CONTROL_PX * solved.flight.grid.gsd_m
+        findings.append((loose, f"It fits its ground control to {1000 * error_m:.0f} mm."))
+    return findings
+
+
+def is_blurred(imagery: Imagery) -> bool:
+    cells = imagery.cells()
+    tiles = (imagery.grid.patch(*cell).grown(-384) for cell in cells[:: len(cells) // SAMPLES + 1])
+    scores = [crispness(one.log_grey) for one in map(imagery.read, tiles) if one.valid.all()]
+    return bool(scores and np.percentile(scores, 75) < WARN_CRISPNESS)
+
+
+def of_imagery(
+    imagery: Imagery,
+    error_m: float | None,
+    area: shapely.Geometry | None,
+    reference: SurveyRecord | None,
+) -> list[Finding]:
+    gsd_m, site = (
+        imagery.grid.gsd_m,
+        area or (reference and shapely.from_wkb(reference.footprint_wkb)),
+    )
+    covered = (imagery.footprint & site).area / site.area if site else 1
+    coarser = gsd_m / reference.grid.gsd_m if reference else 1
+    findings = [
+        (covered < WARN_COVERAGE, f"It covers {covered:.0%} of the site."),
+        (coarser > WARN_COARSER_TIMES, f"Its pixels are {coarser:.1f} times the reference's."),
+        (is_blurred(imagery), "It is blurred or enlarged, so fine cracks will be missed."),
+        (
+            (error_m or 0) > WARN_ALIGNMENT_PX * gsd_m,
+            "It fits the other surveys too loosely to measure movement. Fly with more overlap.",
+        ),
+    ]
+    return [finding for finding in findings if finding[0]]
