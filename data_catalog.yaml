@@ -10,12 +10,16 @@ sites:
     # Everything below is optional.
     surface: pavement           # or slope
     # schedule: "0 2 * * *"     # when `crackgeo serve` looks for new surveys: a cron line, in UTC
+    # overdue_days: 45          # say so when the last survey is older than this
     # crs: EPSG:32649           # default: the first survey's, or its UTM zone
     # dem: data/dem.tif         # default: terrain from each flight's own photos
     # area: data/area.gpkg      # polygons: look for cracks only here
     # stable_ground: data/stable.gpkg   # polygons: align surveys only here
     # centreline: data/road.gpkg        # a line: gives chainage and direction
-    # model: models/red-clay    # a folder with your own weights
+    # section_m: 100            # the length of the sections that cracks are totalled in
+    # severity: road-asphalt    # or your own: {name: ours, medium_mm: 5, high_mm: 20}
+    # ltccd: {delta: 0.4, eta: 0.05, zeta_px: 1}   # the thresholds of matching and of widening
+    # model: models/red-clay    # a folder from `crackgeo train`, or an Ultralytics .pt
     # reference: "2026-03-02"   # the survey that fixes the frame; default: the earliest
     # exclude: ["2026-05-04"]   # surveys to leave out of the history
     # overrides:

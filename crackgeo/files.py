@@ -9,6 +9,7 @@ from pathlib import Path
 
 from crackgeo.errors import InputError
 
+DRAFT = ".draft-"
 MOST_TEXT_BYTES = 20_000_000
 
 
@@ -16,17 +17,31 @@ MOST_TEXT_BYTES = 20_000_000
 def atomically(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which takes the place of `path` if nothing goes wrong."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:8]}{path.suffix}")
+    draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
         yield draft
         draft.replace(path)
     finally:
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+        remove(draft)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomically(path) as draft:
+        draft.write_bytes(data)
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomically(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+    write_bytes(path, text.encode())
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed run left behind."""
+    for draft in folder.glob(f"{DRAFT}*"):
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def read_text(path: Path) -> str:

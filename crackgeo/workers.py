@@ -4,17 +4,20 @@ import logging
 import os
 import pickle
 import shutil
+import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
+from queue import Empty, SimpleQueue
 from typing import Any, Literal, Protocol, Self, TypeVar
 
 import cv2
 from dask.system import CPU_COUNT
-from distributed import Client, Nanny, Scheduler, SpecCluster, as_completed
+from distributed import Client, Nanny, Scheduler, SpecCluster
 from distributed.system import MEMORY_LIMIT
 from rich.console import Console
-from rich.progress import track
+from rich.markup import escape
+from rich.progress import Progress
 
 from crackgeo.errors import ClusterError, InputError
 
@@ -23,6 +26,8 @@ Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
 MEMORY_PER_WORKER = 1.5e9
+PATIENCE_S = 60  # for a worker that has died to be replaced
+TELL_EVERY_S = 2
 LOOPBACK = "127.0.0.1"
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
@@ -75,6 +80,13 @@ def on_worker(task: bytes, batch: bytes) -> object:
         return error
 
 
+def check(future: Any) -> None:
+    if future.cancelled():
+        raise ClusterError("The Dask scheduler has gone. Start it, and run again.")
+    if future.status == "error" or issubclass(future.type or object, InputError):
+        raise future.result()
+
+
 class Workers:
     """A local cluster, or the running one at `scheduler`, whose workers must share our files."""
 
@@ -82,6 +94,7 @@ class Workers:
         self.device, self.scheduler = device, scheduler
         self.gpus = [] if scheduler else local_gpus(device)
         self.running = ExitStack()
+        self.on_progress: Callable[[str, float], None] = lambda label, share: None
 
     def __enter__(self) -> Self:
         return self
@@ -104,12 +117,15 @@ class Workers:
             raise ClusterError(f"The Dask scheduler at {cluster} has no workers. Start some.")
         return client
 
+    def offers(self, *resources: str) -> bool:
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return any(set(resources) <= worker["resources"].keys() for worker in workers)
+
     @cached_property
     def cuda(self) -> bool:
         if not self.scheduler or self.device == "cpu":
             return bool(self.gpus)
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        found = any("GPU" in worker["resources"] for worker in workers)
+        found = self.offers("GPU")
         if self.device == "cuda" and not found:
             raise ClusterError(
                 f"No worker at {self.scheduler} offers a GPU. Start one with --resources GPU=1."
@@ -119,7 +135,7 @@ class Workers:
     def map(
         self, task: Callable[[Batch], Result], batches: Sequence[Batch], label: str, model: bool
     ) -> list[Result]:
-        resources = {"GPU": 1} if model and self.cuda else None
+        resources = {"GPU": 1} if model and self.cuda else {}
         # Sent once, not inside every task: a flight's poses and terrain run to megabytes.
         packed = self.client.submit(bytes, pickle.dumps(task), pure=False)
         futures = [
@@ -130,10 +146,26 @@ class Workers:
         ]
         if not console.is_terminal:
             console.print(label)
-        finished = as_completed(futures, with_results=True, loop=self.client.loop)  # type: ignore[no-untyped-call]
-        quiet = not console.is_terminal
-        for _, result in track(finished, label, len(futures), console=console, disable=quiet):
-            if isinstance(result, InputError):
-                self.client.cancel(futures)
-                raise result
-        return list(self.client.gather(futures))
+        try:
+            self.watch(futures, label, *resources)
+            return list(self.client.gather(futures))
+        finally:
+            self.client.cancel(futures)
+
+    def watch(self, futures: list[Any], label: str, *resources: str) -> None:
+        """Dask itself would wait for ever for a worker that is gone."""
+        finished: SimpleQueue[Any] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
+        count, told_at = 0, (served_at := time.monotonic())
+        with Progress(console=console, disable=not console.is_terminal) as progress:
+            bar = progress.add_task(escape(label), total=len(futures))
+            while count < len(futures):
+                with suppress(Empty):
+                    check(finished.get(timeout=TELL_EVERY_S))
+                    progress.update(bar, completed=(count := count + 1))
+                if (now := time.monotonic()) > told_at + TELL_EVERY_S:
+                    self.on_progress(label, count / len(futures))
+                    told_at, served_at = now, now if self.offers(*resources) else served_at
+                    if now > served_at + PATIENCE_S:
+                        raise ClusterError("The Dask workers have gone. Start them, and run again.")

@@ -35,6 +35,8 @@ def beside_catalog(path: Path, info: ValidationInfo) -> Path:
 def folder_name(name: str) -> str:
     if not name.strip(". ") or re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
         raise ValueError("a site's name is also a folder's, so leave out < > : \" / \\ | ? *")
+    if name.casefold() == "index.html":
+        raise ValueError("that is the name of the page of all sites")
     return name
 
 
@@ -102,6 +104,7 @@ class Site(Strict, frozen=True):
     surveys: Location
     surface: Annotated[Surface, BeforeValidator(lambda text: str(text).lower())] = "pavement"
     schedule: str | None = None
+    overdue_days: int | None = Field(None, ge=1, le=10_000)
     crs: str | None = None
     dem: Location | None = None
     area: Location | None = None

@@ -91,7 +91,7 @@ def as_survey(path: Path) -> Survey | None:
 
 
 def find_surveys(site: Site) -> list[Survey]:
-    """The surveys that are there now and not excluded, by name."""
+    """The surveys that are there now, by name."""
     if not site.surveys.is_dir():
         raise InputError(f"{site.surveys} is not a folder. Name the one that holds the surveys.")
     children = sorted(path for path in site.surveys.iterdir() if not is_stray(Path(path.name)))
@@ -100,7 +100,7 @@ def find_surveys(site: Site) -> list[Survey]:
         if twin := surveys.get(survey.name.casefold()):
             raise InputError(f"{twin.path} and {survey.path} have the same name. Rename one.")
         surveys[survey.name.casefold()] = survey
-    return [survey for survey in surveys.values() if survey.name not in site.exclude]
+    return list(surveys.values())
 
 
 def date_of(survey: Survey, site: Site) -> dt.date:

@@ -11,7 +11,7 @@ from crackgeo.compare import growth, limits, repairs, width_model
 from crackgeo.compare.linking import link
 from crackgeo.compare.look_back import LookBack
 from crackgeo.compare.visit import Visit
-from crackgeo.cracks.stations import clusters, is_end, subset, xy
+from crackgeo.cracks.stations import along, clusters, is_end, subset, xy
 
 Look = Callable[[pd.DataFrame, int | None], LookBack]
 CREEP_PX = (1.5, 14)  # a tip that moves this far is too near the old one for one look to judge
@@ -70,6 +70,14 @@ def judged(visit: Visit, first: LookBack, look: Look, known: pd.DataFrame) -> pd
     today["wider"], today["width_change_mm"], today["width_limit_mm"] = growth.widening(
         today, gsd_m, visit.rules
     )
+    # Widening is counted from the last reported width, but may all have come since the last look.
+    before_mm = along(
+        today["path"].to_numpy(),
+        (twins["width_mm"] - today["base_width_mm"]).to_numpy(),
+        growth.WIDTH_REACH,
+    )
+    sudden = today["wider"] & (before_mm < today["width_change_mm"] / 4) & (today["witness"] >= 0)
+    today["base_time"] = today["base_time"].mask(sudden, today["witness"])
     today["sealed"] |= repairs.tarred(today, visit)
     today["added"], short = growth.lengthening(today, gsd_m)
     today["wider"] &= ~today["added"] & ~today["sealed"]

@@ -14,6 +14,7 @@ from crackgeo.cracks.stations import inside, subset, xy
 NEW_IF_OLD_SHARE_UNDER = 0.2
 LEAST_SLIP_PX = 1.0
 RIM_PX = 20
+LIMITS = ["position_limit_mm", "length_limit_m", "width_limit_mm"]
 
 
 def statuses(today: pd.DataFrame, first_survey: bool) -> pd.Series:
@@ -61,7 +62,7 @@ def change_rows(today: pd.DataFrame, status: pd.Series, visit: Visit) -> dict[st
         today.assign(days=days)[today[how]].groupby("number") for how in ("added", "wider")
     )
     facts = (
-        changes[["position_limit_mm", "length_limit_m", "width_limit_mm"]]
+        changes[LIMITS]
         .median()
         .assign(
             confidence=changes["confidence"].mean(),
@@ -88,7 +89,7 @@ def observations(
     today: pd.DataFrame, status: pd.Series, lost: pd.DataFrame, visit: Visit
 ) -> gpd.GeoDataFrame:
     """A `lost` crack, of which today traced nothing, is drawn as last seen but has no size."""
-    limits = today.groupby("number")[["position_limit_mm", "length_limit_m"]].median()
+    limits = today.groupby("number")[LIMITS].median()
     facts = limits.join(slips(today, visit)).assign(status=status)
     shares = lost.groupby("number")[["repaired", "hidden"]].mean() > 0.5
     why = np.select(

@@ -4,10 +4,12 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from crackgeo.arrays import Array
+from crackgeo.errors import ClusterError
 from crackgeo.files import atomically
 from crackgeo.models import weights
 from crackgeo.models.tracer import Tracer
@@ -38,10 +40,28 @@ def in_torch(
         Inference(path, trusted, from_drone).eval().to(device, memory_format=torch.channels_last)
     )  # type: ignore[call-overload]
 
-    def run(pixels: Array) -> list[Array]:
+    def whole(pixels: Array) -> list[Array]:
         with torch.inference_mode(), torch.autocast(device, torch.float16, device == "cuda"):
             outputs = network(torch.from_numpy(pixels).to(device))
         return [output.float().cpu().numpy() for output in outputs]
+
+    return shrinking(whole)
+
+
+def shrinking(whole: Callable[[Array], list[Array]]) -> Callable[[Array], list[Array]]:
+    """Halve the batch, from then on, whenever the GPU runs out of memory."""
+    most = 64
+
+    def run(pixels: Array) -> list[Array]:
+        nonlocal most
+        while most:
+            try:
+                parts = [whole(pixels[at : at + most]) for at in range(0, len(pixels), most)]
+                return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+            except torch.OutOfMemoryError:
+                most = min(most, len(pixels)) // 2
+        most = 1
+        raise ClusterError("The GPU has no memory for one image. Free some, or use --device cpu.")
 
     return run
 

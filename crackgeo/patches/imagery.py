@@ -1,5 +1,6 @@
 """A survey's aligned imagery on disk: lossless GeoTIFF patches, and a VRT that joins them."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,32 +10,65 @@ import cv2
 import numpy as np
 import rasterio
 import shapely
+from rasterio.enums import Resampling
 from rasterio.windows import Window
 
-from crackgeo.files import atomically, write_text
+from crackgeo.arrays import Array
+from crackgeo.files import write_bytes, write_text
 from crackgeo.place.fields import Field
-from crackgeo.place.orthomosaic import Orthomosaic
+from crackgeo.place.orthomosaic import SHRINK_FROM, Orthomosaic
 from crackgeo.place.source import Picture
 from crackgeo.place.tiles import PATCH_PX, Grid, Tile
 
 BANDS = ("Red", "Green", "Blue", "Alpha", "Undefined")  # the last says which photo a pixel is from
 MOSAIC = "mosaic.vrt"
+THUMBNAIL_PX = PATCH_PX // 8
+PROFILE = {
+    "driver": "GTiff", "count": len(BANDS), "dtype": "uint8", "photometric": "RGB", "alpha": "YES",
+    "tiled": True, "blockxsize": 128, "blockysize": 128, "interleave": "band",
+    "compress": "zstd", "zstd_level": 1, "predictor": 2,
+}  # fmt: skip
 
 
 def patch_name(col: int, row: int) -> str:
     return f"c{col}_r{row}.tif"
 
 
+def bands_of(picture: Picture) -> Array:
+    return np.stack([*cv2.split(picture.rgb), picture.valid * np.uint8(255), picture.view])
+
+
 def write_patch(path: Path, picture: Picture, tile: Tile, crs: str) -> None:
-    with atomically(path) as draft, rasterio.open(
-        draft, "w", driver="GTiff", width=tile.cols, height=tile.rows, count=len(BANDS),
-        dtype="uint8", crs=crs, transform=tile.transform, photometric="RGB", alpha="YES",
-        tiled=True, blockxsize=128, blockysize=128, interleave="band",
-        compress="zstd", zstd_level=1, predictor=2,
-    ) as raster:  # fmt: skip
-        alpha = picture.valid * np.uint8(255)
-        raster.write(np.stack([*cv2.split(picture.rgb), alpha, picture.view]))
-        raster.update_tags(5, **{f"PHOTO_{n}": name for n, name in picture.photos.items()})
+    """Through memory, since GDAL closes a file on a full disk as if it were whole."""
+    with rasterio.MemoryFile() as memory:
+        with memory.open(
+            width=tile.cols, height=tile.rows, crs=crs, transform=tile.transform, **PROFILE
+        ) as raster:
+            raster.write(bands_of(picture))
+            raster.update_tags(5, **{f"PHOTO_{n}": name for n, name in picture.photos.items()})
+        write_bytes(path, memory.read())
+
+
+def thumbnail(picture: Picture) -> bytes:
+    small = cv2.resize(picture.rgb, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA)
+    view = cv2.resize(picture.view, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.imencode(".png", np.dstack([small, view]))[1].tobytes()
+
+
+def write_overviews(folder: Path, thumbnails: dict[tuple[int, int], bytes]) -> None:
+    """So that QGIS need not open every patch to show the whole site."""
+    first, last = np.min(list(thumbnails), axis=0), np.max(list(thumbnails), axis=0)
+    cols, rows = (last - first + 1) * THUMBNAIL_PX
+    with warnings.catch_warnings(action="ignore"), rasterio.MemoryFile() as memory:
+        with memory.open(width=cols, height=rows, sparse_ok=True, **PROFILE) as raster:
+            for cell, png in thumbnails.items():
+                small = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED))
+                window = Window(*((cell - first) * THUMBNAIL_PX), THUMBNAIL_PX, THUMBNAIL_PX)
+                raster.write(bands_of(Picture(small[..., :3], small[..., 3])), window=window)
+            raster.build_overviews(
+                [n for n in (4, 16, 64) if n * 64 < max(cols, rows)], Resampling.average
+            )
+        write_bytes(folder / f"{MOSAIC}.ovr", memory.read())
 
 
 def write_mosaic(folder: Path, grid: Grid, cells: list[tuple[int, int]], crs: str) -> None:
@@ -88,7 +122,26 @@ class Imagery:
             picture.view[top:bottom, left:right] = view
         return picture
 
+    def resampled(self, tile: Tile) -> Picture:
+        """Onto a tile of about this survey's pixel size, which the patches alone do fastest."""
+        origin, zoom = self.grid.patch(0, 0), tile.gsd_m / self.grid.gsd_m
+        first = origin.to_pixels(tile.to_world(np.zeros(2)))
+        corner = np.floor(first) - 2
+        cols, rows = (int(zoom * side) + 6 for side in (tile.cols, tile.rows))
+        stored = self.read(Tile(*origin.to_world(corner - 0.5), origin.gsd_m, cols, rows))
+        matrix, size = np.column_stack([zoom * np.eye(2), first - corner]), (tile.cols, tile.rows)
+        inner = cv2.erode(stored.view, np.ones((3, 3), np.uint8))
+        return Picture(
+            cv2.warpAffine(stored.rgb, matrix, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP),
+            cv2.warpAffine(inner, matrix, size, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP),
+        )
+
     def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
-        path = self.folder / MOSAIC
-        mosaic = Orthomosaic(path, self.crs, self.grid, self.footprint, [1, 2, 3], 255.0, 5)
-        return mosaic.draw(tiles, placement)
+        mosaic = Orthomosaic(
+            self.folder / MOSAIC, self.crs, self.grid, self.footprint, [1, 2, 3], 255.0, 5
+        )
+        for tile in tiles:
+            if placement.values.any() or tile.gsd_m > SHRINK_FROM * self.grid.gsd_m:
+                yield from mosaic.draw([tile], placement)
+            else:
+                yield self.resampled(tile)

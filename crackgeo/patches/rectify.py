@@ -11,7 +11,15 @@ from affine import Affine
 
 from crackgeo.arrays import Mask
 from crackgeo.errors import InputError
-from crackgeo.patches.imagery import Imagery, patch_name, write_mosaic, write_patch
+from crackgeo.files import remove_drafts
+from crackgeo.patches.imagery import (
+    Imagery,
+    patch_name,
+    thumbnail,
+    write_mosaic,
+    write_overviews,
+    write_patch,
+)
 from crackgeo.place.alignment import placed
 from crackgeo.place.fields import Field
 from crackgeo.place.source import Source
@@ -19,11 +27,12 @@ from crackgeo.place.tiles import Grid, in_batches
 from crackgeo.workers import Pool
 
 OUTLINE_PX = 8
+SAMPLES = np.s_[OUTLINE_PX // 2 :: OUTLINE_PX, OUTLINE_PX // 2 :: OUTLINE_PX]
 
 
 def outline(valid: Mask, cell: tuple[int, int]) -> shapely.Geometry:
     """In the grid's pixels: whole numbers, so that neighbours' outlines join without slivers."""
-    coarse = valid[OUTLINE_PX // 2 :: OUTLINE_PX, OUTLINE_PX // 2 :: OUTLINE_PX]
+    coarse = valid[SAMPLES]
     left, top = np.multiply(cell, len(valid))
     transform = Affine(OUTLINE_PX, 0, left, 0, OUTLINE_PX, top)
     shapes = rasterio.features.shapes(coarse.astype(np.uint8), coarse, transform=transform)
@@ -36,18 +45,16 @@ def on_ground(outline_px: shapely.Geometry, grid: Grid) -> shapely.Geometry:
 
 def rectify_batch(
     source: Source, placement: Field, folder: Path, crs: str, cells: list[tuple[int, int]]
-) -> dict[tuple[int, int], shapely.Geometry]:
-    outlines = {}
-    for cell in cells:
-        if (path := folder / patch_name(*cell)).exists():
-            with rasterio.open(path) as raster:
-                outlines[cell] = outline(raster.read(4) > 0, cell)
-    tiles = {cell: source.grid.patch(*cell) for cell in cells if cell not in outlines}
+) -> dict[tuple[int, int], tuple[shapely.Geometry, bytes]]:
+    """Each patch's outline and thumbnail."""
+    tiles = {cell: source.grid.patch(*cell) for cell in cells}
+    done = Imagery(folder, crs, source.grid, source.footprint)
+    pictures = {c: done.read(tiles.pop(c)) for c in cells if (folder / patch_name(*c)).exists()}
     for cell, picture in zip(tiles, source.draw(tiles.values(), placement), strict=True):
-        if not (valid := outline(picture.valid, cell)).is_empty:
+        if picture.valid[SAMPLES].any():
             write_patch(folder / patch_name(*cell), picture, tiles[cell], crs)
-            outlines[cell] = valid
-    return outlines
+            pictures[cell] = picture
+    return {cell: (outline(one.valid, cell), thumbnail(one)) for cell, one in pictures.items()}
 
 
 def rectify(
@@ -63,11 +70,13 @@ def rectify(
     batches = in_batches(source.grid.patches_over(ground if area is None else ground & area))
     task = partial(rectify_batch, source, placement, folder, crs)
     results = pool.map(task, batches, f"{name}: writing patches", False)
-    outlines = {cell: shape for result in results for cell, shape in result.items()}
-    if not outlines:
+    patches = dict(sorted(patch for result in results for patch in result.items()))
+    if not patches:
         raise InputError(
             f"{name} shows no ground: it is empty, or outside the site's 'area'. Check both."
         )
-    write_mosaic(folder, source.grid, sorted(outlines), crs)
-    footprint = shapely.union_all(list(outlines.values())).simplify(OUTLINE_PX)
+    remove_drafts(folder)
+    write_overviews(folder, {cell: small for cell, (_, small) in patches.items()})
+    write_mosaic(folder, source.grid, list(patches), crs)
+    footprint = shapely.union_all([shape for shape, _ in patches.values()]).simplify(OUTLINE_PX)
     return Imagery(folder, crs, source.grid, on_ground(footprint, source.grid))

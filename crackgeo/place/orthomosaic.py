@@ -26,6 +26,7 @@ from crackgeo.place.source import NODATA_GREY, Picture, warp
 from crackgeo.place.tiles import Grid, Tile
 
 KERNEL_PX = 3
+SHRINK_FROM = 1.4  # onto pixels this much larger, interpolating alone would alias
 BORDER_LEVELS = 3  # JPEG leaves a plain border this uneven
 LEAST_BORDER_PX = 25
 RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -180,7 +181,7 @@ class Orthomosaic:
         if (high <= low).any():
             return Picture.empty(tile)
         shrink = tile.gsd_m / self.grid.gsd_m
-        size = np.ceil((high - low) / (shrink if shrink > 1.4 else 1)).astype(int)
+        size = np.ceil((high - low) / (shrink if shrink > SHRINK_FROM else 1)).astype(int)
         window, shape = Window(*low, *(high - low)), (size[1], size[0])
         if self.view_band:
             view = raster.read(self.view_band, window=window, out_shape=shape)

@@ -1,1 +1,1 @@
-"""Step 6: the GeoPackage, which is a view of the history and can always be made again."""
+"""Step 6: the GeoPackage, QGIS project and report, which are views of the history."""

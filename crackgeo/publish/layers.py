@@ -4,6 +4,8 @@ import pandas as pd
 
 from crackgeo.cracks.measures import form_of, measure
 from crackgeo.cracks.stations import subset
+from crackgeo.publish.rendering import day
+from crackgeo.publish.schema import CHANGES
 
 
 def labelled(prefix: str, numbers: pd.Series) -> pd.Series:
@@ -36,6 +38,19 @@ def last_known(
     return cracks.assign(form=[form_of(lines) for lines in cracks.geometry])
 
 
+def histories(observations: pd.DataFrame, wanted: pd.Series) -> pd.Series:
+    """For the wanted crack ids, a line of text per survey."""
+    rows = observations[observations["crack_id"].isin(wanted)]
+    lines = [
+        f"{day(row.survey_date)}  {row.status.replace('_', ' ')}"
+        + f", {row.length_m:.2f} m" * pd.notna(row.length_m)
+        + f", {row.width_mm:.0f} mm wide" * pd.notna(row.width_mm)
+        + f", narrower than {row.width_below_mm:.0f} mm" * pd.notna(row.width_below_mm)
+        for row in rows.itertuples()
+    ]
+    return pd.Series(lines, rows["crack_id"], object).groupby(level=0).agg("\n".join)
+
+
 def with_ids(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     named = {
         name: table.assign(crack_id=labelled("C", table["number"])) if "number" in table else table
@@ -43,7 +58,9 @@ def with_ids(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     }
     named["distress_areas"]["area_id"] = labelled("A", named["distress_areas"]["number"])
     named["lineage"]["parent_id"] = labelled("C", named["lineage"]["parent"])
-    for name in ("new_cracks", "extended_cracks"):
+    for name in CHANGES:
+        ids = named[name]["crack_id"]
+        named[name]["history"] = ids.map(histories(named["observations"], ids))
         named[name]["change_id"] = (
             named[name]["crack_id"] + "@" + named[name]["survey"].astype("string")
         )

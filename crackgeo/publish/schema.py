@@ -25,6 +25,8 @@ SIZE = reals("length_m", "surface_length_m", "width_mm", "width_error_mm", "widt
 SLIP = reals("opening_mm", "shear_mm", "slip_limit_mm")
 LIMITS = reals("position_limit_mm", "length_limit_m")
 REVIEW = texts("review", "note")
+REVIEWED = {"cracks": "crack_id", "new_cracks": "change_id", "extended_cracks": "change_id"}
+CHANGES = ("new_cracks", "extended_cracks")
 CHANGE = {**texts("change_id", "crack_id"), **SURVEY, "last_absent_date": DATE}
 LINES, AREAS = "MultiLineString", "MultiPolygon"
 
@@ -39,6 +41,7 @@ LAYERS = {
             **SLIP,
             **LIMITS,
             "confidence": REAL,
+            **texts("picture", "history"),
             **REVIEW,
         },
     ),
@@ -54,6 +57,7 @@ LAYERS = {
             **SLIP,
             **LIMITS,
             **reals("width_limit_mm", "confidence"),
+            **texts("picture", "history"),
             **REVIEW,
         },
     ),
@@ -112,13 +116,16 @@ LAYERS = {
             "high_m",
         ),
     ),
+    "unmatched_reviews": Layer(
+        "Reviews whose crack or change is no longer in the results", "Point", {"id": TEXT, **REVIEW}
+    ),
     "surveys": Layer(
         "Each survey's footprint and quality",
         AREAS,
         {
             **SURVEY,
-            **reals("gsd_mm", "alignment_error_mm"),
-            **texts("quality", "quality_reason", "imagery", "model"),
+            **reals("gsd_mm", "alignment_error_mm", "compared_share"),
+            **texts("quality", "quality_reason", "imagery", "model", "inputs", "settings"),
         },
     ),
 }

@@ -6,21 +6,22 @@ import pyproj
 
 from crackgeo.catalog.drawings import LINES, POLYGONS, read_drawing
 from crackgeo.catalog.sites import Site
-from crackgeo.catalog.surveys import date_of, find_surveys
+from crackgeo.catalog.surveys import Survey, date_of, find_surveys
 from crackgeo.detect.runtime import Models
 from crackgeo.errors import InputError
 from crackgeo.place.orthomosaic import crs_of, opened
 from crackgeo.site import intake
+from crackgeo.site.records import SiteRecord
 from crackgeo.site.store import Store
 
 
-def check_settings(site: Site, store: Store) -> None:
-    record = store.load()
+def check_settings(site: Site, store: Store, record: SiteRecord) -> list[Survey]:
+    """Returns the surveys that are there now and not excluded."""
     if store.folder.is_relative_to(site.surveys) or site.surveys.is_relative_to(store.folder):
         raise InputError(
             f"Results in {store.folder} would mix with the surveys. Choose another --output."
         )
-    present = find_surveys(site.model_copy(update={"exclude": []}))
+    present = find_surveys(site)
     names = {survey.name for survey in present} | record.surveys.keys()
     if not names:
         raise InputError(
@@ -49,11 +50,12 @@ def check_settings(site: Site, store: Store) -> None:
         with opened(site.dem) as dem:
             crs_of(dem)
     Models.find(site.surface, site.model, site.trust_model)
+    return [survey for survey in present if survey.name not in site.exclude]
 
 
-def check_surveys(site: Site) -> Iterator[tuple[str, str, bool]]:
+def check_surveys(site: Site, store: Store) -> Iterator[tuple[str, str, bool]]:
     """Each survey's name, a description or its fault, and whether it looks fit to process."""
-    for survey in find_surveys(site):
+    for survey in check_settings(site, store, store.load()):
         try:
             size = f" of {len(survey.files)} photos" if survey.kind == "flight" else ""
             yield (

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from crackgeo.catalog.drawings import POLYGONS, read_drawing
-from crackgeo.catalog.sites import Site
+from crackgeo.catalog.sites import Ltccd, Site
 from crackgeo.catalog.surveys import Survey
 from crackgeo.cracks.assemble import assemble
 from crackgeo.cracks.stations import subset, xy
@@ -43,6 +43,16 @@ class Setting:
     crs: str
     models: Models
     pool: Pool
+
+    def described(self) -> str:
+        files = {name: getattr(self.site, name) for name in ("dem", "area", "stable_ground")}
+        named = [f"{name} {path.name}" for name, path in files.items() if path]
+        rules = [
+            f"{name} {value}"
+            for name, value in self.site.ltccd
+            if value != Ltccd.model_fields[name].default
+        ]
+        return ", ".join([f"crackgeo {version('crackgeo')}", self.site.surface, *named, *rules])
 
     def polygon(self, path: Path | None) -> shapely.Geometry | None:
         return path and read_drawing(path, POLYGONS, self.crs)
@@ -87,6 +97,7 @@ def place(
         grid=imagery.grid,
         footprint_wkb=(imagery.footprint if area is None else imagery.footprint & area).wkb_hex,
         alignment_error_m=error_m,
+        settings=setting.described(),
     )
 
 
@@ -103,7 +114,11 @@ def find_cracks(survey: PlacedSurvey, setting: Setting) -> SurveyRecord:
     elif dem:
         heights = terrain.from_dem(dem, setting.crs, imagery.footprint)
     key = short_digest(
-        survey.imagery_key, models.name, version("crackgeo"), heights and heights.values.tobytes()
+        survey.imagery_key,
+        models.name,
+        models.cuda,
+        version("crackgeo"),
+        heights and heights.values.tobytes(),
     )
     folder = setting.store.survey_folder(key)
     scratch = folder.with_name(f"partial-{key}")

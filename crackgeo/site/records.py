@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from crackgeo.place.tiles import Grid
+from crackgeo.publish.verdict import Verdict
 
 FORMAT = 1
 
@@ -33,6 +34,7 @@ class PlacedSurvey(Arrival, frozen=True):
     grid: Grid
     footprint_wkb: str
     alignment_error_m: float | None
+    settings: str
 
 
 class SurveyRecord(PlacedSurvey, frozen=True):
@@ -48,7 +50,8 @@ class Failure(BaseModel, frozen=True):
 
 
 class Publication(BaseModel, frozen=True):
-    digest: str  # a file that no longer has it was edited
+    digest: str  # a file that no longer has it was opened or edited
+    contents: str  # and one that no longer has this holds edits other than reviews
     reviews: int  # how much of the review log the file held
 
 
@@ -59,4 +62,9 @@ class SiteRecord(BaseModel):
     surveys: dict[str, SurveyRecord] = {}
     failures: dict[str, Failure] = {}
     published_key: str | None = None
+    diverted: bool = False  # the last results went beside a GeoPackage that was in use
     publications: dict[str, Publication] = {}
+    pending: Publication | None = None  # the one being moved into place
+    shelved: dict[str, list[str]] = {}  # other published files, and digests that need no copy kept
+    verdict: Verdict | None = None
+    announced: list[str] = []

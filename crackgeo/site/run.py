@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from crackgeo.catalog.sites import Site
-from crackgeo.catalog.surveys import Survey, date_of, find_surveys
+from crackgeo.catalog.surveys import Survey, date_of
 from crackgeo.detect.runtime import Models
 from crackgeo.errors import ClusterError, InputError, PlacementError
 from crackgeo.files import short_digest
 from crackgeo.site import chapters, intake
 from crackgeo.site.checks import check_settings
 from crackgeo.site.process import Setting, find_cracks, place
-from crackgeo.site.publication import publish
+from crackgeo.site.publication import publish, write_index
 from crackgeo.site.records import Arrival, Failure, SurveyRecord
 from crackgeo.site.store import Store
 from crackgeo.workers import Pool
@@ -33,12 +33,14 @@ def directly(kind: str, subject: str, work: Callable[[], Result]) -> Result:
 class SiteRun:
     """Make and use it while holding `store.lock()`."""
 
-    def __init__(self, site: Site, store: Store, pool: Pool) -> None:
+    def __init__(self, site: Site, store: Store, pool: Pool, settle_s: float = 0) -> None:
+        """A survey with a file newer than `settle_s` may still be copying, and is left alone."""
         self.site, self.store, self.pool = site, store, pool
         self.record = store.load()
-        self.present = find_surveys(site)
-        check_settings(site, store)
-        here = {survey.name for survey in self.present}
+        found = check_settings(site, store, self.record)
+        self.copying = [s.name for s in found if settle_s and s.quiet_s() < settle_s]
+        self.present = [survey for survey in found if survey.name not in self.copying]
+        here = {survey.name for survey in found}
         self.record.failures = {
             n: f for n, f in self.record.failures.items() if n in here and f.lasts_while
         }
@@ -147,9 +149,10 @@ class SiteRun:
 
     def publish(self) -> Path | None:
         """The GeoPackage that was written, if the one on disk was out of date."""
-        if not self.record.surveys:
+        if not self.record.surveys and not self.record.failures:
             return None
-        written = publish(self.site, self.store, self.record, self.surveys)
+        written = publish(self.site, self.store, self.record, self.surveys, self.pool)
         self.store.save(self.record)
+        write_index(self.store.folder.parent)
         self.store.sweep(list(self.record.surveys.values()), chapters.keys(self.surveys))
         return written

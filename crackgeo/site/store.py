@@ -11,7 +11,7 @@ import shapely
 from filelock import FileLock
 
 from crackgeo.errors import InputError
-from crackgeo.files import atomically, write_text
+from crackgeo.files import atomically, remove_drafts, write_text
 from crackgeo.patches.imagery import Imagery
 from crackgeo.site.records import FORMAT, PlacedSurvey, SiteRecord, SurveyRecord
 
@@ -61,6 +61,8 @@ class Store:
 
     def sweep(self, surveys: list[SurveyRecord], chapter_keys: list[str]) -> None:
         """Remove the folders of ours that nothing refers to any more."""
+        for parent in (".", ".state", ".state/history", ".state/surveys", "issued", "pictures"):
+            remove_drafts(self.folder / parent)
         keys = {*chapter_keys, *(key for one in surveys for key in (one.key, one.imagery_key))}
         for pattern in ("imagery/*-", ".state/surveys/*", ".state/history/"):
             for folder in self.folder.glob(pattern + "[0-9a-f]" * 12):
@@ -80,5 +82,8 @@ def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
 
 def read_table(folder: Path, name: str) -> pd.DataFrame:
     path = folder / f"{name}.parquet"
-    spatial = b"geo" in pyarrow.parquet.read_schema(path).metadata
-    return gpd.read_parquet(path) if spatial else pd.read_parquet(path)
+    try:
+        spatial = b"geo" in pyarrow.parquet.read_schema(path).metadata
+        return gpd.read_parquet(path) if spatial else pd.read_parquet(path)
+    except (pyarrow.ArrowInvalid, FileNotFoundError) as error:
+        raise InputError(f"{path} is damaged or missing. Restore it from a backup.") from error

@@ -33,6 +33,7 @@ def test_each_change_is_found_with_its_size_and_nothing_else(history, growing):
     assert str(new.last_absent_date.date()) == FEBRUARY
     assert longer.added_length_m == pytest.approx(growing.cracks[1].change(1)[1].length, abs=0.08)
     assert longer.geometry.hausdorff_distance(growing.cracks[1].change(1)[1]) < 0.08
+    assert wider.widening_mm_per_day == pytest.approx(10 / 28, rel=0.2)
     assert (wider.width_change_mm, wider.added_length_m) == pytest.approx((10, 0), abs=2.5)
 
 

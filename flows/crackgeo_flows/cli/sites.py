@@ -1,6 +1,5 @@
 """The commands that work on sites."""
 
-import logging
 import os
 from enum import StrEnum
 from pathlib import Path
@@ -38,16 +37,23 @@ def run_sites(
 
     sites = load_catalog(source, surface.value if surface else None).chosen(names)
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "ERROR")
-    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # Prefect's chatter as it shuts down
-    from crackgeo_flows import site as flows
+    os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "ERROR")
+    from crackgeo_flows.server import server
 
     failed = False
-    for name in sites:
-        state = getattr(flows, flow)(
-            name, source.resolve(), surface=surface and surface.value, return_state=True, **options
-        )
-        typer.echo(f"{name}: {state.message}", err=not state.is_completed())
-        failed |= not state.is_completed()
+    with server():
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        from crackgeo_flows import site as flows
+
+        options |= {"surface": surface and surface.value, "return_state": True}
+        for name in sites:
+            state = getattr(flows, flow)(name, source.resolve(), **options)
+            typer.echo(f"{name}: {state.message}", err=not state.is_completed())
+            failed |= not state.is_completed()
+        for messenger in (EventsWorker, APILogWorker):  # while there is a server to hear them
+            messenger.drain_all()
     if failed:
         raise typer.Exit(1)
 
@@ -98,11 +104,14 @@ def serve(
     port: Annotated[int, typer.Option(min=1, max=65535, help="For the UI.")] = 4200,
     device: DeviceOption = Device.auto,
     scheduler: Scheduler = None,
+    settle_minutes: Annotated[
+        float, typer.Option(min=0, help="Scheduled runs leave alone a survey that is this fresh.")
+    ] = 10,
 ) -> None:
     """Run the Prefect UI, with each site's schedule and backfill."""
     from crackgeo_flows.serve import serve_sites
 
-    serve_sites(source, output, port, device.value, scheduler)
+    serve_sites(source, output, port, device.value, scheduler, settle_minutes)
 
 
 def check(source: Source = CATALOG, site: Sites = None, output: Output = None) -> None:
@@ -110,15 +119,15 @@ def check(source: Source = CATALOG, site: Sites = None, output: Output = None) -
     from crackgeo.catalog.sites import load_catalog
 
     catalog = load_catalog(source)
-    from crackgeo.site.checks import check_settings, check_surveys
+    from crackgeo.site.checks import check_surveys
     from crackgeo.site.store import Store
 
     failed = False
     for name, settings in catalog.chosen(site or []).items():
         typer.echo(f"{name} ({settings.surface})")
         try:
-            check_settings(settings, Store((output or catalog.output).resolve(), name))
-            findings = list(check_surveys(settings))
+            store = Store((output or catalog.output).resolve(), name)
+            findings = list(check_surveys(settings, store))
         except InputError as error:
             findings = [("site", str(error), False)]
         for subject, finding, fit in findings:

@@ -1,0 +1,60 @@
+"""A Dask cluster that someone else started."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+from crackgeo import workers
+from crackgeo.errors import ClusterError
+from crackgeo.models.inference import shrinking
+from crackgeo.publish.schema import LAYERS
+
+
+def test_it_gives_the_local_result_keeps_nothing_and_is_missed_when_gone(
+    crackgeo, workbench, growing, tmp_path, monkeypatch
+):
+    local, remote = (workbench(tmp_path / name).fly(growing, 0, 1) for name in "ab")
+    card, quiet = tmp_path / "scheduler.json", ("--host", "127.0.0.1", "--no-dashboard")
+    quiet += ("--dashboard-address", "127.0.0.1:0", "--scheduler-file", card)
+    processes = [crackgeo.start("dask", "scheduler", "--port", 0, *quiet)]
+    try:
+        address = json.loads(crackgeo.until(lambda: card.exists() and card.read_text()))["address"]
+        processes += [crackgeo.start("dask", "worker", "--nthreads", 1, *quiet) for _ in "ab"]
+        local.run()
+        with workers.Workers("cuda", address) as pool, pytest.raises(ClusterError, match="a GPU"):
+            pool.map(abs, [1], "", model=True)
+        words = "run", remote.surveys, "--output", remote.store.folder.parent
+        assert crackgeo(*words, "--scheduler", address)[0] == 0
+        assert all(remote[layer].equals(local[layer]) for layer in LAYERS)
+
+        with workers.Workers("cpu", address) as pool:
+            for _ in range(20):
+                assert pool.map(abs, range(-50, 0), "", False) == list(range(50, 0, -1))
+            crackgeo.until(lambda: not any(pool.client.has_what().values()), 20)
+            for worker in processes[1:]:
+                crackgeo.stop(worker, signal.SIGTERM)
+            monkeypatch.setattr(workers, "PATIENCE_S", 1)
+            with pytest.raises(ClusterError, match="workers have gone"):
+                pool.map(abs, [1], "", False)
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def test_a_batch_shrinks_until_it_fits_the_gpu():
+    sizes = []
+
+    def small_gpu(pixels):
+        sizes.append(len(pixels))
+        if len(pixels) > 2:
+            raise torch.OutOfMemoryError
+        return [2 * pixels]
+
+    run = shrinking(small_gpu)
+    assert run(np.arange(9))[0].tolist() == list(range(0, 18, 2))
+    sizes.clear()
+    run(np.arange(4))
+    assert sizes == [2, 2]
