@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 
 from distributed import KilledWorker
 from filelock import Timeout
-from prefect import State, flow, task
+from prefect import State, flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, Failed
 from pydantic import BeforeValidator
@@ -95,7 +95,7 @@ def finished(run: SiteRun) -> State[None]:
     written = run.bring_up_to_date(as_task)
     rows = outcomes(run)
     announce(run, rows, bool(written))
-    message = summary(run, written, rows)
+    get_run_logger().info(message := summary(run, written, rows))
     if run.record.failures:
         return Failed(name=SURVEYS_FAILED, message=message)
     return Completed(message=message)
@@ -118,10 +118,10 @@ def process_site(
     Args:
         site: The site's name in the catalog.
         source: The catalog.
-        output: Blank means the catalog's.
+        output: None means the catalog's.
         surface: Only for a source that is a folder.
         device: Where the networks run. "auto" takes a CUDA GPU if there is one.
-        scheduler: A running Dask scheduler. Blank means this machine.
+        scheduler: A running Dask scheduler. None means this machine.
         settle_minutes: Leave a survey alone if a file of it arrived within this time.
     """
     try:
@@ -157,21 +157,22 @@ def backfill_site(
         site: The site's name in the catalog.
         source: The catalog.
         redo: From which step on. "everything" also solves and aligns the surveys again.
-        start: The first survey date to redo. Blank means from the first.
-        end: The last survey date to redo. Blank means to the last.
-        model: A folder of weights, or an Ultralytics .pt. Blank means the site's usual model.
+        start: The first survey date to redo. None means from the first.
+        end: The last survey date to redo. None means to the last.
+        model: A folder of weights, or an Ultralytics .pt. None means the site's usual model.
         preview: List the work without doing it.
-        output: Blank means the catalog's.
+        output: None means the catalog's.
         surface: Only for a source that is a folder.
         device: Where the networks run. "auto" takes a CUDA GPU if there is one.
-        scheduler: A running Dask scheduler. Blank means this machine.
+        scheduler: A running Dask scheduler. None means this machine.
     """
     try:
         with working_on(site, source, output, surface, Workers(device, scheduler), model) as run:
             work = backfill.plan(run, redo, start, end)
             if preview:
                 lines = (f"  {name}: {step}" for name, step in work.items())
-                return Completed(message="\n".join(["A backfill would redo:", *lines]))
+                get_run_logger().info(message := "\n".join(["A backfill would redo:", *lines]))
+                return Completed(message=message)
             backfill.carry_out(run, work, as_task)
             return finished(run)
     except InputError as error:

@@ -18,14 +18,15 @@ import pytest
 from crackgeo.publish.schema import LAYERS
 
 LISTENER = """
-import os, socket, sys
+import os, sys
 def refuse(event, args):
-    host = args[0] if event == "socket.getaddrinfo" else args[1][0] if event == "socket.connect" else None
-    if host not in (None, "127.0.0.1", "localhost", "/", socket.gethostname()):
-        open(os.environ["ATTEMPTS"], "a").write(f"{event} {host}\\n")
-        raise OSError("refused by the test")
+    if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
+        host = args[1][0] if event == "socket.connect" else args[0]
+        if host not in (None, "127.0.0.1", "localhost", "/"):
+            open(os.environ["ATTEMPTS"], "a").write(f"{event} {host} {sys.argv}\\n")
+            raise OSError("refused by the test")
 sys.addaudithook(refuse)
-"""  # noqa: E501
+"""
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +96,9 @@ def test_two_first_runs_at_once_go_nowhere_but_loopback(crackgeo, bench, growing
     fresh = {name: str(tmp_path / name) for name in ("PREFECT_HOME", "YOLO_CONFIG_DIR", "ATTEMPTS")}
     fresh |= {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     options = {"environment": fresh, "stdout": -1, "stderr": subprocess.STDOUT}
-    both = [crackgeo.start("crackgeo", *words(bench.fly(growing, 0)), **options) for _ in "ab"]
+    bench.fly(growing, 0)
+    both = [crackgeo.start("crackgeo", *words(bench), **options) for _ in "ab"]
     said = sorted(process.communicate(timeout=400)[0].splitlines()[-1] for process in both)
     assert "baseline" in said[0]
     assert "Another run" in said[1]
-    assert not (tmp_path / "ATTEMPTS").exists()
+    assert [path.read_text() for path in tmp_path.glob("ATTEMPTS")] == []

@@ -1,5 +1,6 @@
 """The commands that work on sites."""
 
+import logging
 import os
 from enum import StrEnum
 from pathlib import Path
@@ -38,6 +39,7 @@ def run_sites(
     sites = load_catalog(source, surface.value if surface else None).chosen(names)
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "ERROR")
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # its chatter as it shuts down
     from crackgeo_flows.server import server
 
     failed = False
