@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/crackgeo demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -108,7 +108,7 @@ def read_tags(path: Path) -> Tags:
         if photo.format == "TIFF" and not gps:
             named = gdal_tags(path)
             exif, gps = (
-                {t: named[t.name] for t in kind if t.name in named} for kind in (Base, GPS)
+                {int(t): named[t.name] for t in kind if t.name in named} for kind in (Base, GPS)
             )
     packet = (packet.encode() if isinstance(packet, str) else packet)[:MOST_TAG_BYTES]
     xmp = {name.decode(): float(value) for name, value in XMP_NUMBER.findall(packet)}

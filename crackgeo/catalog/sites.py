@@ -69,9 +69,13 @@ class Override(Strict, frozen=True):
 
 
 class Ltccd(Strict, frozen=True):
-    delta: float = Field(0.4, gt=0, lt=1)  # the least overlap of two boxes that are one thing
-    eta: float = Field(0.05, ge=0, lt=100)  # the least growth of the valley's area across a crack
-    zeta_px: float = Field(1.0, gt=0, lt=100)  # the least widening. The paper's is 2
+    delta: float = Field(
+        default=0.4, gt=0, lt=1
+    )  # the least overlap of two boxes that are one thing
+    eta: float = Field(
+        default=0.05, ge=0, lt=100
+    )  # the least growth of the valley's area across a crack
+    zeta_px: float = Field(default=1.0, gt=0, lt=100)  # the least widening. The paper's is 2
     pde: bool = False
 
 

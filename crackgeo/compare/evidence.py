@@ -98,7 +98,7 @@ def flanks(
         match[at] = min(left[2], right[2])
         if match[at] > LEAST_SIDE_CORRELATION:
             shift[at], apart[at] = (left + right)[:2] / 2, (right - left)[:2]
-    shift = np.column_stack([along(paths, axis, CHIP_EVERY) for axis in shift.T])
+    shift = along(paths, shift, CHIP_EVERY)
     passed = np.where(np.isnan(match), np.nan, match > LEAST_SIDE_CORRELATION)
     recognised = along(paths, passed, CHIP_EVERY - 1) == 1  # the probes before and after it
     slip = (apart @ (1, 1j)) / (lines.normals @ (1, 1j))
@@ -109,9 +109,7 @@ def flanks(
 def depths(picture: Picture, points: Points, lines: Lines) -> Array:
     """How much darker the line is than the ground on its left and on its right, as a share."""
     across = points[:, None] + ACROSS_PX[:, None] * lines.normals[:, None]
-    profiles = np.column_stack(
-        [along(lines.paths, one, 5) for one in sample(picture.log_grey, across).T]
-    )
+    profiles = along(lines.paths, sample(picture.log_grey, across), 5)
     clear_px = np.minimum(lines.widths_px[:, None] / 2 + 2, 12)
     sides = [(way * ACROSS_PX >= clear_px) & (way * ACROSS_PX <= clear_px + 6) for way in (-1, 1)]
     ground = np.column_stack([(profiles * side).sum(axis=1) / side.sum(axis=1) for side in sides])

@@ -62,7 +62,8 @@ def judged(visit: Visit, first: LookBack, look: Look, known: pd.DataFrame) -> pd
     today, decided = looked_again(today, look, gsd_m)
     if visit.rules.pde:
         today["width_mm"] = width_model.regularised(
-            *today[["path", "width_mm"]].to_numpy().T,
+            today["path"].to_numpy(),
+            today["width_mm"].to_numpy(),
             twins["width_mm"].to_numpy(),
             (today["darkness_mm"] / today["width_mm"]).to_numpy(),
             visit.days_since(today["witness"]),

@@ -34,9 +34,9 @@ class Visit:
 
     def dates_of(self, times: pd.Series) -> Array:
         dates = np.array([*self.earlier_dates, self.date, None], "datetime64[s]")
-        return dates[times.fillna(-1).to_numpy(int)]
+        return np.asarray(dates[times.fillna(-1).to_numpy(int)])
 
     def days_since(self, times: pd.Series) -> Array:
         """NaN for the same day, over which there is no rate."""
-        days = (np.datetime64(self.date) - self.dates_of(times)) / np.timedelta64(1, "D")
+        days = (pd.Timestamp(self.date) - pd.DatetimeIndex(self.dates_of(times))).days
         return np.where(days > 0, days, np.nan)

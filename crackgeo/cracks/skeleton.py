@@ -77,6 +77,6 @@ def smoothed(points: Points, paths: Array) -> Array:
     origin = points.min(axis=0)
     smooth = points - origin
     for _ in range(2):
-        smooth = np.column_stack([along(paths, axis, 2) for axis in smooth.T])
+        smooth = along(paths, smooth, 2)
     smooth = np.where(is_end(paths)[:, None], points, smooth + origin)
     return np.asarray(shapely.linestrings(smooth, indices=paths))

@@ -37,17 +37,15 @@ def subset(stations: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
 
 
 def along(paths: Array, values: Array, reach: int) -> Array:
-    """The mean of each value and its neighbours on the same path, leaving out NaN."""
-    stretch = runs(paths, np.zeros(len(paths), bool))
-    index = np.arange(len(paths))
-    low = np.maximum(index - reach, np.searchsorted(stretch, stretch, "left"))
-    high = np.minimum(index + reach + 1, np.searchsorted(stretch, stretch, "right"))
-    total, count = (
-        np.concatenate([[0], np.cumsum(part, dtype=float)])
-        for part in (np.nan_to_num(values), np.isfinite(values))
-    )
-    known = count[high] - count[low]
-    return np.where(known > 0, (total[high] - total[low]) / np.maximum(known, 1), np.nan)
+    """The mean of each value, or row, and its neighbours on the same path, leaving out NaN."""
+    starts = np.flatnonzero(np.diff(paths, prepend=np.nan) != 0)
+    counts, index = np.diff(starts, append=len(paths)), np.arange(len(paths))
+    low = np.maximum(index - reach, np.repeat(starts, counts))
+    high = np.minimum(index + reach + 1, np.repeat(starts + counts, counts))
+    finite, sums = np.isfinite(values), np.zeros((2, len(paths) + 1, *values.shape[1:]))
+    np.cumsum([np.where(finite, values, 0), finite], axis=1, dtype=float, out=sums[:, 1:])
+    total, known = sums[:, high] - sums[:, low]
+    return np.asarray(total / np.where(known > 0, known, np.nan))
 
 
 def between(paths: Array, chosen: Mask) -> Mask:
@@ -70,8 +68,17 @@ def clusters(points: Points, gap: float) -> Array:
 
 def inside(points: Points, polygons: Array) -> tuple[Array, Array]:
     """Matching indices of points, and of the polygons that hold them."""
-    holders, held = shapely.STRtree(shapely.points(points)).query(polygons, "contains")
-    return held, holders
+    if not len(polygons):
+        return np.empty(0, int), np.empty(0, int)
+    low, high = np.hsplit(shapely.bounds(polygons), 2)
+    near = KDTree(points).query_ball_point((low + high) / 2, (high - low).max(axis=1) / 2, p=np.inf)
+    held, holders = (
+        np.concatenate(near).astype(int),
+        np.repeat(np.arange(len(near)), [*map(len, near)]),
+    )
+    shapely.prepare(polygons)
+    within = shapely.contains_xy(polygons[holders], *points[held].T)
+    return held[within], holders[within]
 
 
 def centre_lines(stations: pd.DataFrame, key: str, tolerance_m: float) -> pd.Series:

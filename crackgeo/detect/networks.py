@@ -1,5 +1,6 @@
 """Crack probability and boxes for batches of equally sized images."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -49,6 +50,19 @@ def find_boxes(
     ]
 
 
+def voted(boxes: Array, scores: Array, kinds: Array, best: Array) -> Iterator[Array]:
+    """Each of the best boxes, averaged with those that it suppresses."""
+    low, high, areas = (
+        boxes[:, :2] - boxes[:, 2:] / 2,
+        boxes[:, :2] + boxes[:, 2:] / 2,
+        boxes[:, 2:].prod(axis=1),
+    )
+    for one in best:
+        shared = (np.minimum(high, high[one]) - np.maximum(low, low[one])).clip(0).prod(axis=1)
+        alike = (shared >= SUPPRESSION_IOU * (areas + areas[one] - shared)) & (kinds == kinds[one])
+        yield np.average(boxes[alike], axis=0, weights=scores[alike])
+
+
 def suppressed(rows: Array, classes: Array, min_score: float, scale: Array, view: str) -> Boxes:
     """Rows hold centre, size, class scores and perhaps an angle.
 
@@ -72,5 +86,8 @@ def suppressed(rows: Array, classes: Array, min_score: float, scale: Array, view
         upright = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]]).tolist()
         kept = cv2.dnn.NMSBoxesBatched(upright, scores.tolist(), kinds.tolist(), 0, SUPPRESSION_IOU)
     best = np.array(kept, int)
+    if not oriented:
+        for index, box in zip(best, voted(rows[:, :4], scores, kinds, best), strict=True):
+            shapes[index] = (box[0], box[1]), (box[2], box[3]), 0
     corners = np.reshape([cv2.boxPoints(shapes[index]) for index in best], (-1, 4, 2)) * scale
     return Boxes(corners, classes[kinds[best]], scores[best], view, oriented)

@@ -36,9 +36,8 @@ def in_torch(
     path: Path, trusted: bool, from_drone: bool, device: str
 ) -> Callable[[Array], list[Array]]:
     """Half precision on CUDA, and the float32 reference on a CPU."""
-    network = (
-        Inference(path, trusted, from_drone).eval().to(device, memory_format=torch.channels_last)
-    )  # type: ignore[call-overload]
+    network = Inference(path, trusted, from_drone).eval().to(device)
+    network.to(memory_format=torch.channels_last)
 
     def whole(pixels: Array) -> list[Array]:
         with torch.inference_mode(), torch.autocast(device, torch.float16, device == "cuda"):

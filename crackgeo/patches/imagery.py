@@ -128,7 +128,8 @@ class Imagery:
         first = origin.to_pixels(tile.to_world(np.zeros(2)))
         corner = np.floor(first) - 2
         cols, rows = (int(zoom * side) + 6 for side in (tile.cols, tile.rows))
-        stored = self.read(Tile(*origin.to_world(corner - 0.5), origin.gsd_m, cols, rows))
+        west_m, north_m = origin.to_world(corner - 0.5)
+        stored = self.read(Tile(west_m, north_m, origin.gsd_m, cols, rows))
         matrix, size = np.column_stack([zoom * np.eye(2), first - corner]), (tile.cols, tile.rows)
         inner = cv2.erode(stored.view, np.ones((3, 3), np.uint8))
         return Picture(

@@ -21,31 +21,31 @@ LEAST_CORRELATION = 0.2  # unrelated blocks reach about 0.15 by chance
 
 def texture(grey: Array, valid: Mask) -> Array:
     """Detail of even strength, so that a shadow's edge or a new crack counts no more than grit."""
-    detail = cv2.GaussianBlur(grey, (5, 5), 1.0) - cv2.blur(grey, (11, 11))
-    return np.asarray(detail / np.sqrt(cv2.blur(detail * detail, (13, 13)) + 2e-5) * valid)
+    detail = cv2.subtract(cv2.GaussianBlur(grey, (5, 5), 1.0), cv2.blur(grey, (11, 11)))
+    strength = cv2.sqrt(cv2.blur(detail * detail, (13, 13)) + np.float32(2e-5))
+    return np.divide(detail, strength, out=np.zeros_like(detail), where=valid)
 
 
 def find_chip(
     now: Array, then: Array, centre_px: Points, side: int, guess_px: Points, reach: int
 ) -> Array:
     """The shift near `guess_px` that takes a chip of `now` to `then`, and their correlation."""
-    left, top = round(centre_px[0] - side / 2), round(centre_px[1] - side / 2)
-    west, north = (
-        max(start + round(guess) - reach, 0)
-        for start, guess in zip((left, top), guess_px, strict=True)
-    )
+    (col_px, row_px), (right_px, down_px) = centre_px.tolist(), guess_px.tolist()
+    left, top = round(col_px - side / 2), round(row_px - side / 2)
+    west, north = max(left + round(right_px) - reach, 0), max(top + round(down_px) - reach, 0)
     chip = now[top : top + side, left : left + side]
     around = then[north : north + side + 2 * reach, west : west + side + 2 * reach]
-    if min(around.shape) < side + 2 or not chip.any():
+    if min(around.shape) < side + 2 or not cv2.hasNonZero(chip):
         return np.zeros(3)
     scores = cv2.matchTemplate(around, chip, cv2.TM_CCORR_NORMED)
     _, best, _, (col, row) = cv2.minMaxLoc(scores)
     if not (0 < col < scores.shape[1] - 1 and 0 < row < scores.shape[0] - 1):
         return np.zeros(3)
-    right, down = (
-        (after - before) / (2 * (2 * best - before - after) + 1e-6)
-        for before, _, after in (scores[row, col - 1 : col + 2], scores[row - 1 : row + 2, col])
-    )
+    (_, above, _), (before, _, after), (_, below, _) = scores[
+        row - 1 : row + 2, col - 1 : col + 2
+    ].tolist()
+    right = (after - before) / (2 * (2 * best - before - after) + 1e-6)
+    down = (below - above) / (2 * (2 * best - above - below) + 1e-6)
     return np.array([west + col + right - left, north + row + down - top, best])
 
 
@@ -119,9 +119,15 @@ def correspond(now: Picture, then: Picture) -> Correspondence:
     centres, coarse = block_centres(len(now.view), MARGIN_PX, BLOCK_PX), coarse_shifts(now, then)
     found = np.zeros((*centres.shape[:2], 3))
     for row, col in np.ndindex(centres.shape[:2]):
+        at = row // 2, col // 2
+        found[row, col] = find_chip(
+            *textures, centres[row, col], BLOCK_PX, coarse[at], FINE_REACH_PX
+        )
+        if found[row, col, 2] >= 2 * LEAST_CORRELATION:
+            continue
         # At the edge of a slide, a neighbour's coarse shift may be the right one.
-        around = coarse[max(row // 2 - 1, 0) : row // 2 + 2, max(col // 2 - 1, 0) : col // 2 + 2]
-        guesses = np.vstack([coarse[row // 2, col // 2], around.reshape(-1, 2)])
+        around = coarse[max(at[0] - 1, 0) : at[0] + 2, max(at[1] - 1, 0) : at[1] + 2].reshape(-1, 2)
+        guesses = around[np.abs(around - coarse[at]).max(axis=1) > FINE_REACH_PX - 2]
         while len(guesses) and found[row, col, 2] < 2 * LEAST_CORRELATION:
             tried = find_chip(*textures, centres[row, col], BLOCK_PX, guesses[0], FINE_REACH_PX)
             if tried[2] > found[row, col, 2]:

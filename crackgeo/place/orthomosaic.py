@@ -136,7 +136,7 @@ def outside(rgb: Array, level: int) -> Array:
         return broad
     count, parts = cv2.connectedComponents(plain)
     joined = np.bincount(parts[broad > 0], minlength=count) > 0
-    return cv2.dilate(joined.take(parts).view(np.uint8), np.ones((5, 5), np.uint8))
+    return cv2.dilate(joined.take(parts.astype(int)).view(np.uint8), np.ones((5, 5), np.uint8))
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,8 @@ def verdict_of(
         sentences.append(
             f"The survey {last['survey']} shows {counted(new.sum(), 'new crack')} and "
             f"{(~new).sum()} that grew, {recent['added_length_m'].sum():.1f} m in all."
+            if len(recent)
+            else f"The survey {last['survey']} shows no new or extended crack."
         )
     slid = last is not None and last["survey"] in moved
     sentences += ["Some of the ground has moved."] * slid

@@ -103,7 +103,9 @@ def boulders(image: Array, rng: np.random.Generator) -> Array:
         cv2.fillConvexPoly(shade, outline, 0.0)
         for a, b in zip(outline, np.roll(outline, 1, axis=0), strict=True):
             light = 1 - 0.4 * np.tanh(((a + b) / 2 - peak) @ cast / size_px**2 * 8)
-            cv2.fillConvexPoly(rocks, np.array([a, b, outline.mean(axis=0)], np.int32), light)
+            cv2.fillConvexPoly(
+                rocks, np.array([a, b, outline.mean(axis=0)], np.int32), float(light)
+            )
     mottled = rocks * (1 + 0.08 * clouds(rng, shape, 10))
     image = blend(image, stone * mottled[..., None], rocks > 0)
     return blend(image, image * rng.uniform(0.15, 0.45), blur(shade, 0.8))

@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from dataclasses import asdict
-from uuid import UUID
+from typing import Any
 
 from prefect import State
 from prefect.artifacts import (
@@ -26,7 +26,7 @@ def resource_id(site: str) -> str:
 
 
 def plain(text: str) -> str:
-    """The UI reads descriptions and cells as Markdown."""
+    """The UI reads a description as Markdown."""
     return re.sub(r"[^\w ,.:-]|_", lambda mark: f"&#{ord(mark[0])};", text)
 
 
@@ -34,7 +34,7 @@ class ProgressBar:
     """One for the whole run, showing the step at hand."""
 
     def __init__(self) -> None:
-        self.artifact: UUID | None = None
+        self.artifact: Any = None
 
     def __call__(self, label: str, share: float) -> None:
         if self.artifact:
@@ -63,10 +63,7 @@ def announce(run: SiteRun, rows: list[Outcome], published: bool) -> None:
     site = run.store.name
     if published and (verdict := run.record.verdict):
         key = "-".join([*re.findall(r"[a-z0-9]+", site.lower()), short_digest(site)[:4]])
-        cells = [
-            {name: plain(str("" if v is None else v)) for name, v in asdict(row).items()}
-            for row in rows
-        ]
+        cells = [{k: "" if v is None else v for k, v in asdict(row).items()} for row in rows]
         create_table_artifact(
             cells, key, f"**{verdict.state.capitalize()}.** {plain(verdict.finding)}"
         )

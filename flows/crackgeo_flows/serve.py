@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import prefect
-from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
 from prefect.types.entrypoint import EntrypointType
 
@@ -18,7 +17,7 @@ from crackgeo_flows.site import backfill_site, process_site
 
 def deployments(
     name: str, site: Site, shared: dict[str, object], settle_minutes: float
-) -> list[RunnerDeployment]:
+) -> list[Any]:
     common: dict[str, Any] = {
         "name": re.sub(r"[%&.]", lambda odd: f"_{ord(odd[0]):x}", name),  # Prefect refuses these
         "entrypoint_type": EntrypointType.MODULE_PATH,

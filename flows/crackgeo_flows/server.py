@@ -10,9 +10,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from subprocess import PIPE
+from typing import cast
 
 from crackgeo.errors import InputError
 
@@ -71,7 +72,7 @@ def main(port: int) -> None:
     with ThreadPoolExecutor() as threads:  # off the main thread, uvicorn leaves signals alone
         serving = threads.submit(uvicorn.Server(config).run, [listener])
         orphaned = threads.submit(sys.stdin.read)  # the pipe closes when the parent ends
-        wait([serving, orphaned], return_when=FIRST_COMPLETED)
+        wait(cast("list[Future[object]]", [serving, orphaned]), return_when=FIRST_COMPLETED)
         os._exit(0)
 
 

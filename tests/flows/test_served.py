@@ -63,7 +63,7 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, gro
         crackgeo.until(lambda: any("1 extended" in message["text"] for message in heard))
         assert any("was due by" in message["text"] for message in heard)
         (table,) = (a for a in api.post("/artifacts/filter").json() if "Needs" in a["description"])
-        assert json.loads(table["data"])[1]["extended"] == "1"
+        assert json.loads(table["data"])[1]["extended"] == 1
         assert api.post("/task_runs/count", json={}).json() < 40
 
         backfill = api.get("/deployments/name/backfill/road").json()["id"]

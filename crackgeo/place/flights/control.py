@@ -25,7 +25,7 @@ def located(
     """The points that two photos agree on, and a remark for each mark that is left out."""
     images = list(map(model.image, model.reg_image_ids()))
     options = pycolmap.EstimateTriangulationOptions(residual_type="REPROJECTION_ERROR")
-    options.ransac.max_error = MISS_SHARE * images[0].camera.width
+    options.ransac.max_error = MISS_SHARE * model.camera(images[0].camera_id).width
     options.ransac.random_seed = 0
     targets, remarks = [], []
     for point in control:
@@ -37,7 +37,7 @@ def located(
         found = len(marks) > 1 and pycolmap.estimate_triangulation(
             np.array([mark for _, mark in marks]),
             [image.cam_from_world() for image, _ in marks],
-            [image.camera for image, _ in marks],
+            [model.camera(image.camera_id) for image, _ in marks],
             options,
         )
         if not found:

@@ -79,7 +79,7 @@ def fit(cameras: Ties, axes: Array, tagged: list[Tags], control: Ties) -> Simila
         offsets_m[:, :2] -= middle(offsets_m)[:2]
         tilts = (np.arcsin(rotation.apply(axes)[:, 2].clip(-1, 1)) - pitch_rad) / tilt_error
         parts = offsets_m / error_m, (misses_m - middle(misses_m)) / CONTROL_ERROR_M, tilts
-        return np.nan_to_num(np.concatenate([part.ravel() for part in parts]))
+        return np.asarray(np.nan_to_num(np.concatenate([part.ravel() for part in parts])))
 
     guess = first_guess(cameras.kept(located) if located.sum() >= 3 else control, axes)
     best = least_squares(misfit, guess, loss="soft_l1").x

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pycolmap
@@ -58,7 +59,7 @@ def match_features(database: Path, folder: Path, photos: dict[str, Tags], local_
 
     verification = pycolmap.TwoViewGeometryOptions()
     verification.ransac.random_seed = 0
-    options = {
+    options: dict[str, Any] = {
         "matching_options": pycolmap.FeatureMatchingOptions(num_threads=CPU_COUNT),
         "verification_options": verification,
     }

@@ -26,7 +26,7 @@ POINTS_EACH_WAY = 150
 def lens(camera: dict[str, Any], size_px: tuple[int, int]) -> pycolmap.Camera:
     """OpenSfM counts in the longer side, from the middle."""
     (width, height), side = size_px, max(size_px)
-    fx, fy = (side * camera.get(name, camera.get("focal")) for name in ("focal_x", "focal_y"))
+    fx, fy = (side * (camera.get(name) or camera["focal"]) for name in ("focal_x", "focal_y"))
     cx, cy = width / 2 + side * camera.get("c_x", 0), height / 2 + side * camera.get("c_y", 0)
     bends = [camera.get(name, 0) for name in ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")]
     return pycolmap.Camera(

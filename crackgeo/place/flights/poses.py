@@ -66,7 +66,7 @@ class Block:
         config, priors = pycolmap.BundleAdjustmentConfig(), []
         for image, tags, position_m in zip(self.images, self.tagged, cameras.world_m, strict=True):
             config.add_image(image.image_id)
-            if image.camera.model_name == CALIBRATED:
+            if self.model.camera(image.camera_id).model_name == CALIBRATED:
                 config.set_constant_cam_intrinsics(image.camera_id)
             if tags.error_m:
                 priors.append(position_prior(image, position_m))
@@ -111,7 +111,7 @@ class Block:
         shots = [
             Shot(
                 tags.path,
-                pycolmap.Camera(image.camera.todict()),
+                pycolmap.Camera(self.model.camera(image.camera_id).todict()),
                 image.cam_from_world().rotation.matrix(),
                 image.projection_center() + self.origin_m,
             )

@@ -4,6 +4,7 @@ The solved points are too sparse: between them, a bump breaks a crack where two 
 """
 
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -56,10 +57,9 @@ def matched_points(shots: list[Shot], terrain: Field, gsd_m: float, job: tuple[i
     probes, points = np.s_[4::8, 4::8], [np.empty((0, 3))]
     for partner in (shots[n] for n in near[:PARTNERS]):
         theirs, also_shown = flattened(partner, tile, xyz_m)
-        pair = [(128 + 50 * one).clip(0, 255).astype(np.uint8) for one in (ours, theirs)]
-        there = pixels + cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(
-            *pair, None
-        )
+        a, b = ((128 + 50 * one).clip(0, 255).astype(np.uint8) for one in (ours, theirs))
+        matcher: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        there = pixels + matcher.calc(a, b, None)
         likeness = cv2.blur(ours * warp(theirs, there, cv2.INTER_LINEAR), (15, 15))
         good = (likeness > LEAST_LIKENESS)[probes] & (shown & also_shown)[probes]
         ends_m = [tile.to_world(at[probes][good]) for at in (pixels, there)]

@@ -65,7 +65,8 @@ def ground_of(solution: Solution, range_m: float) -> tuple[Array, shapely.Geomet
 
 def merged(solutions: list[Solution], range_m: float) -> tuple[Solution, Array, shapely.Geometry]:
     """Groups that show different ground. Two of the same would not meet, and would double it."""
-    shots, sightings, points_m, nearby_m, footprint = [], [], [], [], shapely.Polygon()
+    shots, sightings, nearby_m, footprint = [], [], [], shapely.Polygon()
+    points_m: list[Array] = []
     for solution in solutions:
         near_m, ground = ground_of(solution, range_m)
         if ground.is_empty or ground.intersects(footprint):
