@@ -26,9 +26,9 @@ def main():
     photos = [e for e in read_shards(options.shards, "train") if e.kind in ("drone", "ground")]
     pixels = np.stack([photo.image() for photo in photos[: options.batch]])
     for path in sorted(SHIPPED.glob("*.safetensors")):
-        card, network = read_card(path), in_torch(path, False, True, options.device)
+        card, network = read_card(path), in_torch(path, False, "drone", options.device)
         scores = np.s_[:] if card.network == "tracer" else np.s_[:, 4 : 4 + len(card.classes)]
-        gap = np.abs(network(pixels)[0] - in_torch(path, False, True, "cpu")(pixels)[0])[
+        gap = np.abs(network(pixels)[0] - in_torch(path, False, "drone", "cpu")(pixels)[0])[
             scores
         ].max()
         start = time.perf_counter()

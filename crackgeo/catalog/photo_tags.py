@@ -33,6 +33,12 @@ class Tags:
     taken: dt.datetime | None
     error_m: tuple[float, float] | None = None  # across and up, where the position is RTK's
     calibration: tuple[float, ...] | None = None  # fx, fy, cx, cy, k1, k2, p1, p2, k3
+    has_track: bool = False
+
+    @property
+    def view(self) -> str | None:
+        """Only a drone has a gimbal, and a vehicle's camera records its direction of travel."""
+        return "drone" if self.pitch_deg is not None else "ground" if self.has_track else None
 
 
 def degrees(gps: dict[int, Any], value: GPS, side: GPS) -> float:
@@ -128,4 +134,5 @@ def read_tags(path: Path) -> Tags:
             max(xmp.get("RtkStdLon", 0), xmp.get("RtkStdLat", 0)), xmp.get("RtkStdHgt", 0)
         ),
         calibration=calibration(packet, xmp, size),
+        has_track=GPS.GPSTrack in gps,
     )

@@ -98,7 +98,7 @@ def with_geo_txt(photos: list[Tags], path: Path) -> list[Tags]:
 def read_mrk(path: Path) -> dict[int, list[float]]:
     """By photo number: latitude, longitude, height, and their errors in metres."""
     rows = {}
-    for number, line in lines_of(path):
+    for number, line in lines_of(path) or [(1, "")]:
         try:
             shot, *values = MRK_ROW.match(line[:999]).groups()  # type: ignore[union-attr]
             rows[int(shot)] = [float(value) for value in values]

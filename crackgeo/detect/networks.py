@@ -36,13 +36,13 @@ def crack_probability(models: Models, images: list[Image]) -> Array:
 
 
 def find_boxes(
-    models: Models, images: list[Image], zoom: float, min_score: float, from_drone: bool
+    models: Models, images: list[Image], zoom: float, min_score: float, view: str | None
 ) -> list[Boxes]:
     full = np.array(images[0].shape[1::-1])
     size = np.maximum((full * zoom).round(), 1).astype(int)
     small = [cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA) for image in images]
     batch = padded(small, cv2.BORDER_CONSTANT)
-    candidates, is_drone = models.network(models.detector, from_drone)(batch)
+    candidates, is_drone = models.network(models.detector, view)(batch)
     classes = np.array(models.detector.card.classes)
     return [
         suppressed(rows.T, classes, min_score, full / size, "drone" if drone else "ground")

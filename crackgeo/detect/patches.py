@@ -36,7 +36,9 @@ def detect_batch(
         pictures = [imagery.read(tile) for tile in tiles]
         images = [picture.rgb for picture in pictures]
         chances = crack_probability(models, images)
-        found = find_boxes(models, images, card.zoom_for(imagery.grid.gsd_m), card.threshold, True)
+        found = find_boxes(
+            models, images, card.zoom_for(imagery.grid.gsd_m), card.threshold, "drone"
+        )
         for cell, tile, picture, chance, some in zip(
             group, tiles, pictures, chances, found, strict=True
         ):

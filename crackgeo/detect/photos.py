@@ -80,13 +80,13 @@ def crack_mask(models: Models, image: Image) -> Mask:
     return np.asarray(kept.take(pieces.astype(int)))
 
 
-def photo_boxes(models: Models, image: Image, min_score: float) -> Boxes:
+def photo_boxes(models: Models, image: Image, min_score: float, view: str | None = None) -> Boxes:
     """A vehicle's photo is taken in whole. A large one from a drone is looked at closely."""
     zoom = models.detector.card.zoom
     whole = zoom * min(1, WHOLE_VIEW_PX / min(image.shape[:2]))
-    (boxes,) = find_boxes(models, [image], whole, min_score, from_drone=False)
+    (boxes,) = find_boxes(models, [image], whole, min_score, view)
     if boxes.view == "drone" and whole < zoom:
-        (boxes,) = find_boxes(models, [image], zoom, min_score, from_drone=True)
+        (boxes,) = find_boxes(models, [image], zoom, min_score, view="drone")
     return boxes
 
 
@@ -130,16 +130,16 @@ def detect_photos(
     min_score = models.detector.card.threshold if min_score is None else min_score
     for photo in track(photos, "detecting", console=console):
         try:
-            image = read_upright(photo)
+            image, tags = read_upright(photo), read_tags(photo)
         except InputError as fault:
             faults.append(fault)
             continue
         mask = PIL.Image.fromarray(crack_mask(models, image) * np.uint8(255))
         mask.save(output / f"{photo.stem}.png", compress_level=1)
         records += as_records(
-            photo.name, photo_boxes(models, image, min_score), np.array(mask.size)
+            photo.name, photo_boxes(models, image, min_score, tags.view), np.array(mask.size)
         )
-        places[photo.name] = read_tags(photo).lon_lat
+        places[photo.name] = tags.lon_lat
     write_text(output / "detections.json", json.dumps(records, indent=1))
     if any(places.values()):
         write_points(output / "detections.gpkg", records, places)

@@ -63,28 +63,28 @@ class Models:
     def name(self) -> str:
         return " + ".join(f"{w.card.network} {w.digest[:8]}" for w in (self.detector, self.tracer))
 
-    def network(self, weights: Weights, from_drone: bool = True) -> Network:
-        return load(weights, from_drone, self.cuda, self.threads, self.exported)
+    def network(self, weights: Weights, view: str | None = "drone") -> Network:
+        return load(weights, view, self.cuda, self.threads, self.exported)
 
 
 @lru_cache(maxsize=6)
-def load(weights: Weights, from_drone: bool, cuda: bool, threads: int, exported: bool) -> Network:
+def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported: bool) -> Network:
     path, digest = weights.path, weights.digest
     if cuda or not exported:
         from crackgeo.models.inference import in_torch
 
-        return in_torch(path, weights.trusted, from_drone, "cuda" if cuda else "cpu")
+        return in_torch(path, weights.trusted, view, "cuda" if cuda else "cpu")
 
     import openvino
 
     # Converting takes seconds and needs torch, so the result is kept for every later run.
-    key = short_digest(digest, from_drone, version("openvino"), version("crackgeo"))
+    key = short_digest(digest, view, version("openvino"), version("crackgeo"))
     xml = user_cache_path("crackgeo", ensure_exists=True) / f"{path.stem}-{key}.xml"
     with FileLock(xml.with_suffix(".lock")):
         if not xml.exists():
             from crackgeo.models.inference import export_to_openvino
 
-            export_to_openvino(path, weights.trusted, from_drone, xml)
+            export_to_openvino(path, weights.trusted, view, xml)
     # Pinned, every worker would choose the same core.
     settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
     request = openvino.Core().compile_model(xml, "CPU", settings).create_infer_request()

@@ -32,7 +32,7 @@ class ForeignModel(nn.Module):
         self.classes = [str(model.names[number]) for number in range(head.nc)]
         self.oriented = isinstance(head, OBB)
 
-    def candidates(self, images: Tensor, from_drone: bool) -> tuple[Tensor, Tensor]:
+    def candidates(self, images: Tensor, view: str | None) -> tuple[Tensor, Tensor]:
         outputs = self.model[-1](pyramid(self, images))
         while not isinstance(outputs, Tensor):
             outputs = outputs[0]

@@ -16,11 +16,11 @@ from crackgeo.models.tracer import Tracer
 
 
 class Inference(nn.Module):
-    """Takes (batch, rows, cols, 3) uint8. With `from_drone`, the view is known and not guessed."""
+    """Takes (batch, rows, cols, 3) uint8. Without a `view`, the network guesses it."""
 
-    def __init__(self, path: Path, trusted: bool, from_drone: bool) -> None:
+    def __init__(self, path: Path, trusted: bool, view: str | None) -> None:
         super().__init__()
-        self.network, self.from_drone = weights.load(path, trusted), from_drone
+        self.network, self.view = weights.load(path, trusted), view
         for module in self.network.modules():
             if hasattr(module, "anchors"):
                 module.dynamic = True  # or a head would keep the anchors of its first image size
@@ -29,14 +29,14 @@ class Inference(nn.Module):
         images = pixels.permute(0, 3, 1, 2).float() / 255
         if isinstance(self.network, Tracer):
             return (self.network(images).float().sigmoid(),)
-        return tuple(self.network.candidates(images, self.from_drone))
+        return tuple(self.network.candidates(images, self.view))
 
 
 def in_torch(
-    path: Path, trusted: bool, from_drone: bool, device: str
+    path: Path, trusted: bool, view: str | None, device: str
 ) -> Callable[[Array], list[Array]]:
     """Half precision on CUDA, and the float32 reference on a CPU."""
-    network = Inference(path, trusted, from_drone).eval().to(device)
+    network = Inference(path, trusted, view).eval().to(device)
     network.to(memory_format=torch.channels_last)
 
     def whole(pixels: Array) -> list[Array]:
@@ -65,14 +65,12 @@ def shrinking(whole: Callable[[Array], list[Array]]) -> Callable[[Array], list[A
     return run
 
 
-def export_to_openvino(path: Path, trusted: bool, from_drone: bool, xml: Path) -> None:
+def export_to_openvino(path: Path, trusted: bool, view: str | None, xml: Path) -> None:
     import openvino
 
     example = torch.zeros(1, 128, 192, 3, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced = torch.jit.trace(
-            Inference(path, trusted, from_drone).eval(), example, check_trace=False
-        )  # type: ignore[no-untyped-call]
+        traced = torch.jit.trace(Inference(path, trusted, view).eval(), example, check_trace=False)  # type: ignore[no-untyped-call]
         model = openvino.convert_model(
             traced, example_input=example, input=[([-1, -1, -1, 3], openvino.Type.u8)]
         )

@@ -97,7 +97,7 @@ class LCFNet(OBBModel):
         """What a tensor is called in a plain YOLO12."""
         return re.sub(rf"^(model\.({'|'.join(map(str, FITTED_LAYERS))}))\.0\.", r"\1.", name)
 
-    def candidates(self, images: Tensor, from_drone: bool) -> tuple[Tensor, Tensor]:
+    def candidates(self, images: Tensor, view: str | None) -> tuple[Tensor, Tensor]:
         """Decoded boxes before suppression. LCFNet knows only the drone's view."""
         boxes = self.model[-1](pyramid(self, images))[0]
         return boxes, torch.ones_like(boxes[:, 0, 0])

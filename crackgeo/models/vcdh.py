@@ -101,14 +101,14 @@ class VCDHNet(DetectionModel):
         head = self.ground_head if ground else self.model[-1]
         return head([level(feature) for level, feature in zip(levels, features, strict=True)])
 
-    def candidates(self, images: Tensor, from_drone: bool) -> tuple[Tensor, Tensor]:
+    def candidates(self, images: Tensor, view: str | None) -> tuple[Tensor, Tensor]:
         """Decoded boxes before suppression, and per image whether the drone head gave them."""
         features = pyramid(self, images)
-        drone_boxes = self.through(DRONE, features)[0]
-        if from_drone or not self.dual:
-            return drone_boxes, torch.ones_like(drone_boxes[:, 0, 0])
+        if view or not self.dual:
+            known = GROUND if view == "ground" else DRONE
+            return self.through(known, features)[0], torch.full_like(images[:, 0, 0, 0], known)
         is_drone = self.view_head(features[-1]).argmax(dim=1) == DRONE
-        ground_boxes = self.through(GROUND, features)[0]
+        drone_boxes, ground_boxes = (self.through(one, features)[0] for one in (DRONE, GROUND))
         return torch.where(is_drone[:, None, None], drone_boxes, ground_boxes), is_drone.float()
 
     def training_loss(self, batch: Batch) -> Tensor:

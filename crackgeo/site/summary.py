@@ -47,6 +47,7 @@ def outcomes(run: SiteRun) -> list[Outcome]:
 
 def summary(run: SiteRun, written: Path | None, rows: list[Outcome]) -> str:
     lines = [f"Results are in {written}" if written else "Nothing new."]
+    lines = lines if run.surveys or not rows else ["No survey could be processed."]
     for row in rows:
         if row.quality == "fail":
             kept = " Its earlier results are kept." * (row.survey in run.record.surveys)

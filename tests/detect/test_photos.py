@@ -1,15 +1,19 @@
+import datetime as dt
 import json
 
+import geopandas as gpd
 import numpy as np
 import PIL.Image
 import pytest
 import shapely
+from PIL.ExifTags import GPS, IFD
 
 from crackgeo.detect.networks import suppressed
 from crackgeo.detect.photos import detect_photos
 from crackgeo.detect.runtime import Models
 from crackgeo.errors import InputError
 from crackgeo.simulate.plot import Crack, Plot
+from crackgeo.simulate.surveys import tags
 from crackgeo.simulate.textures import as_bytes
 
 
@@ -56,3 +60,13 @@ def test_an_oriented_box_keeps_its_bearing_and_its_twin_is_dropped(degrees):
     along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
     assert boxes.scores.tolist() == [0.9]
     assert np.abs((boxes.corners_px[0] - (200, 160)) @ along) == pytest.approx([60] * 4, abs=0.01)
+
+
+def test_a_vehicles_photo_gets_the_ground_head_and_a_place_on_the_map(tmp_path, growing):
+    exif, _ = tags(np.array([650_000, 3_120_000, 9.0]), 0, dt.datetime(2026, 1, 1))
+    exif.get_ifd(IFD.GPSInfo)[GPS.GPSTrack] = 90
+    PIL.Image.fromarray(as_bytes(growing.appearance(2))).save(tmp_path / "a.jpg", exif=exif)
+    detect_photos([tmp_path / "a.jpg"], tmp_path / "found", Models.find("pavement"), 0.01)
+    points = gpd.read_file(tmp_path / "found" / "detections.gpkg").to_crs("EPSG:32649")
+    assert set(points["view"]) == {"ground"}
+    assert points.geometry[0].coords[0] == pytest.approx((650_000, 3_120_000), abs=0.01)

@@ -23,7 +23,7 @@ def test_an_ultralytics_model_of_any_generation_gives_its_boxes(tmp_path, kind, 
     torch.save({"model": model.half()}, tmp_path / "best.pt")
 
     models = Models.find("pavement", tmp_path / "best.pt")
-    (boxes,) = find_boxes(models, [np.zeros((32, 32, 3), np.uint8)], 1, 0.5, from_drone=True)
+    (boxes,) = find_boxes(models, [np.zeros((32, 32, 3), np.uint8)], 1, 0.5, view="drone")
     assert boxes.labels.tolist() == ["Transverse crack"]
     assert boxes.oriented == (kind is OBBModel)
     assert boxes.corners_px[0].mean(axis=0) == pytest.approx((16, 16), abs=2)

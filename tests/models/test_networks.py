@@ -98,7 +98,7 @@ def test_openvino_agrees_with_pytorch_on_the_shipped_weights(growing, surface, r
     pixels = np.ascontiguousarray(as_bytes(growing.appearance(2))[None, 160:672, :448])
     exported, reference = (
         models.network(weights)(pixels)[0],
-        in_torch(weights.path, False, True, "cpu")(pixels)[0],
+        in_torch(weights.path, False, "drone", "cpu")(pixels)[0],
     )
     if role == "detector":
         scores = np.s_[0, 4 : 4 + len(weights.card.classes)]
