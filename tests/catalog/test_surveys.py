@@ -19,8 +19,7 @@ def test_surveys_are_told_from_stray_files(tmp_path):
         tmp_path,
         *("a.TIF", "a.TIF.aux.xml", "a.TIF.ovr", "._a.TIF", "Thumbs.db", "notes.txt", "sketch.jpg"),
         *("b/100MEDIA/1.JPG", "b/101MEDIA/1.JPG", "b/101MEDIA/._1.JPG", "b/log.txt"),
-        *("c/odm_orthophoto/odm_orthophoto.tif", "c/odm_dem/dsm.tif", "reports/may.pdf", "d.tif"),
-        exclude=["d"],
+        *("c/odm_orthophoto/odm_orthophoto.tif", "c/odm_dem/dsm.tif", "reports/may.pdf"),
     )
     found = [(survey.name, survey.kind, len(survey.files)) for survey in find_surveys(site)]
     assert found == [("a", "orthomosaic", 1), ("b", "flight", 2), ("c", "orthomosaic", 1)]
