@@ -42,11 +42,10 @@ def read_back(geopackage: Path, held: int, log_path: Path) -> None:
             rows = pyogrio.read_dataframe(geopackage, layer)
             rows = rows[[key, *REVIEW]].assign(place=rows.representative_point().to_wkt())
             said += rows.astype(object).where(rows.notna() & (rows != ""), None).to_numpy().tolist()
-    since = latest(log[held:])
+    # What is logged already stays where it is, or an old file would overrule a newer review.
+    logged = {entry[:3] for entry in log[held:]}
     for entry in (Entry(*row) for row in said if row[0]):
-        before = since.get(entry.id) or published.get(entry.id) or Entry(entry.id, None, None, None)
-        untouched = entry[1:3] == published.get(entry.id, (None,) * 3)[1:3]
-        if entry[1:3] != before[1:3] and not untouched:
+        if entry[1:3] != published.get(entry.id, (None,) * 3)[1:3] and entry[:3] not in logged:
             log.append(entry)
     write_text(log_path, json.dumps(log, indent=0, ensure_ascii=False))
 

@@ -1,5 +1,6 @@
 """Whether a placed survey passes, or deserves a warning, and why."""
 
+import geopandas as gpd
 import numpy as np
 import shapely
 
@@ -14,8 +15,8 @@ WARN_CONTROL_PX = 10.0
 WARN_LEFT_OUT_SHARE = 0.1
 WARN_COVERAGE = 0.8
 WARN_COARSER_TIMES = 2.0
-WARN_CRISPNESS = 0.5
-SAMPLES = 9
+WARN_CRISPNESS = 0.45  # a sharp picture has about 1, and this after a blur of 1.7 px
+SAMPLES, SAMPLE_PX = 24, 128
 
 Finding = tuple[bool, str]  # whether it is a warning, and what to say
 
@@ -33,8 +34,8 @@ def of_flight(survey: Survey, solved: Solved) -> list[Finding]:
 
 
 def is_blurred(imagery: Imagery) -> bool:
-    cells = imagery.cells()
-    tiles = (imagery.grid.patch(*cell).grown(-384) for cell in cells[:: len(cells) // SAMPLES + 1])
+    spots_m = gpd.GeoSeries([imagery.footprint]).sample_points(SAMPLES, rng=0).get_coordinates()
+    tiles = (imagery.grid.patch(0, 0).snapped(xy_m, SAMPLE_PX) for xy_m in spots_m.to_numpy())
     scores = [crispness(one.log_grey) for one in map(imagery.read, tiles) if one.valid.all()]
     return bool(scores and np.percentile(scores, 75) < WARN_CRISPNESS)
 

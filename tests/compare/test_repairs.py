@@ -1,9 +1,18 @@
+import datetime as dt
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
+import shapely
 
+from crackgeo.catalog.sites import Ltccd
+from crackgeo.compare.distress import distress_areas
+from crackgeo.compare.history import nothing_known
+from crackgeo.compare.registry import Registry
 from crackgeo.simulate import textures
 from crackgeo.simulate.plot import Crack, Plot
 
@@ -54,3 +63,17 @@ def test_a_patch_across_a_crack_splits_it(bench):
     assert split.event == "split"
     assert lengths_m[split.parent_id] > lengths_m[split.crack_id] > 0.7
     assert bench.changes() == []
+
+
+def test_a_pothole_keeps_its_id_when_its_box_moves_a_little(tmp_path):
+    registry, known, ids = Registry(tmp_path / "ids.parquet"), nothing_known()["known_areas"], []
+    lines = pd.DataFrame({"x": [], "y": [], "absence": [], "added": np.empty(0, bool)})
+    for dates, east_m in ([], 0), ([dt.date(2026, 1, 1)], 0.05):
+        shapes = [
+            shapely.box(east_m + at, 0, east_m + at + 0.4, 0.3) for at in (0, 9 + 99 * east_m)
+        ]
+        boxes = gpd.GeoDataFrame({"label": "D40", "score": [0.9, 0.9]}, geometry=shapes)
+        visit = SimpleNamespace(boxes=boxes, gsd_m=0.005, earlier_dates=dates, rules=Ltccd())
+        rows, known = distress_areas(visit, known, lines, registry)
+        ids.append(list(zip(rows.number, rows.status, strict=True)))
+    assert ids == [[(1, "baseline"), (2, "baseline")], [(1, "stable"), (3, "first_observed")]]

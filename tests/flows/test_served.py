@@ -46,6 +46,8 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, gro
     serving = crackgeo.start("crackgeo", "serve", catalog, "--port", port, stderr=log.open("w"))
     try:
         crackgeo.until(lambda: "Serving" in log.read_text())
+        elsewhere = api.get("/health", headers={"Origin": "http://another.site"})
+        assert "access-control-allow-origin" not in elsewhere.headers
         notify = crackgeo.start("python", DEPLOYMENTS / "notify.py", address, environment=there)
         assert notify.wait() == 0
         assert "still be copying" in crackgeo.until(runs)["road"]

@@ -2,7 +2,9 @@ import json
 import shutil
 from dataclasses import replace
 
+import cv2
 import geopandas as gpd
+import numpy as np
 import pytest
 import rasterio
 import shapely
@@ -146,3 +148,13 @@ def test_an_area_limits_the_search_and_a_centreline_gives_chainage(bench, growin
     east_m = growing.cracks[3].line.centroid.x - SOUTH_WEST_M[0]
     assert cracks.chainage_m.iloc[1] == pytest.approx(10 + east_m, abs=0.03)
     assert bench["cracks"].total_bounds[0] >= SOUTH_WEST_M[0] + 2.59
+
+
+def test_a_partial_or_blurred_survey_gets_a_warning_that_says_why(site, growing):
+    with rasterio.open(site.fly(growing, 2).surveys / f"{MARCH}.tif", "r+") as raster:
+        raster.write(np.stack([cv2.GaussianBlur(band, (0, 0), 2.2) for band in raster.read()]))
+        raster.write_mask(np.broadcast_to(np.arange(raster.width) < 660, raster.shape))
+    *sound, last = site.run()["surveys"].itertuples()
+    assert [survey.quality for survey in (*sound, last)] == ["pass", "pass", "warn"]
+    assert "covers 7" in last.quality_reason
+    assert "blurred" in last.quality_reason
