@@ -42,6 +42,10 @@ class Pool(Protocol):
         """Results in the order of `batches`. `model` says that the task runs a network."""
 
 
+def in_lots(things: Sequence[Batch], size: int) -> list[Sequence[Batch]]:
+    return [things[at : at + size] for at in range(0, len(things), size)]
+
+
 def local_gpus(device: Device) -> list[str]:
     """The ids of the GPUs to use. Torch is slow to import, so it is asked only if need be."""
     count = 0

@@ -104,6 +104,12 @@ def widening(today: pd.DataFrame, gsd_m: float, rules: Ltccd) -> tuple[Mask, Arr
     wider &= today["darkening"].notna().to_numpy()  # nothing has been put down beside it
     # Most of a run must agree, since one pothole or junction can lift a mean.
     wider &= steady(1.0 * (today["width_mm"] - today["base_width_mm"] > limit_mm / 2)) > 0.75
-    (length_m,) = per_cluster(today, wider, gsd_m, gap_px=COMPANY_PX)
-    wider &= length_m >= LEAST_WIDENED_PX * gsd_m
-    return closed(paths, wider, np.nan_to_num(change_mm) > limit_mm / 2, 10**9), change_mm, limit_mm
+    # A shadow's edge or a painted line hides the width for a while, but does not end the stretch.
+    stretch = closed(paths, wider, np.isnan(change_mm), len(paths))
+    length_m, share = per_cluster(today, stretch, gsd_m, wider, gap_px=COMPANY_PX)
+    wider &= length_m * share >= LEAST_WIDENED_PX * gsd_m
+    return (
+        closed(paths, wider, np.nan_to_num(change_mm) > limit_mm / 2, len(paths)),
+        change_mm,
+        limit_mm,
+    )

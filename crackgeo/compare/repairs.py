@@ -30,7 +30,9 @@ def tarred(today: pd.DataFrame, visit: Visit) -> Mask:
         & ~(base_mm < TAR_MM)
     )
     band &= visit.surface == "pavement"
-    return closed(paths, band, ~(along(paths, today["width_mm"].to_numpy(), 4) < TAR_MM), 10**9)
+    return closed(
+        paths, band, ~(along(paths, today["width_mm"].to_numpy(), 4) < TAR_MM), len(paths)
+    )
 
 
 def covered(missing: pd.DataFrame, blocks: pd.DataFrame, visit: Visit) -> pd.DataFrame:

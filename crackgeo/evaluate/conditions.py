@@ -7,8 +7,8 @@ import numpy as np
 
 from crackgeo.arrays import Array, Image
 from crackgeo.labels.examples import UNKNOWN, Box
+from crackgeo.labels.moving import moved
 from crackgeo.simulate import textures
-from crackgeo.training.photo_boxes import moved
 
 CONDITIONS = ("blur", "haze", "noise", "shadow", "turned")
 BLUR_PX, HAZE_SHARE, NOISE_LEVELS, SHADE = 1.5, 0.5, 12, 0.5

@@ -1,5 +1,6 @@
 """Before and after pictures of a change, and the report's map."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import shapely
 
 from crackgeo.arrays import Image
 from crackgeo.files import write_bytes
+from crackgeo.labels.examples import as_jpeg
 from crackgeo.patches.imagery import Imagery
 from crackgeo.place.fields import Field
 from crackgeo.place.tiles import Tile
@@ -17,10 +19,6 @@ from crackgeo.publish.styles import BLUE, GREEN, RED
 SIDE_PX = 360
 MAP_PX = 1700
 WHITE, INK = (255, 255, 255), (29, 35, 42)
-
-
-def jpeg(image: Image) -> bytes:
-    return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
 def caption(image: Image, text: str, left: int, bottom: int, size: float = 0.5) -> None:
@@ -77,11 +75,11 @@ class Pair:
         scale_bar(halves[0], tile.gsd_m)
         write_bytes(
             self.path,
-            jpeg(np.hstack([halves[0], np.full((SIDE_PX, 6, 3), 255, np.uint8), halves[1]])),
+            as_jpeg(np.hstack([halves[0], np.full((SIDE_PX, 6, 3), 255, np.uint8), halves[1]])),
         )
 
 
-def write_pairs(pairs: list[Pair]) -> None:
+def write_pairs(pairs: Sequence[Pair]) -> None:
     for pair in pairs:
         pair.write()
 
@@ -104,4 +102,4 @@ def site_map(
         )
         caption(image, str(number), left, bottom, 1.0)
     scale_bar(image, tile.gsd_m, 1.0)
-    return jpeg(image)
+    return as_jpeg(image)

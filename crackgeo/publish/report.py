@@ -10,6 +10,7 @@ import pandas as pd
 import pyproj
 import shapely
 
+from crackgeo.compare.history import Tables
 from crackgeo.compare.limits import LEAST_GROWTH_PX
 from crackgeo.patches.imagery import Imagery
 from crackgeo.publish.changes import standing
@@ -19,7 +20,6 @@ from crackgeo.publish.styles import BLUE, GREEN, RED
 from crackgeo.publish.verdict import Verdict
 
 SHOWN_CHANGES = 12
-Tables = dict[str, pd.DataFrame]
 
 
 def described(change: dict[str, Any]) -> str:

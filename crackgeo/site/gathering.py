@@ -5,6 +5,7 @@ import shapely
 
 from crackgeo.catalog.drawings import LINES, read_drawing
 from crackgeo.catalog.sites import Site
+from crackgeo.compare.history import Tables
 from crackgeo.files import short_digest
 from crackgeo.patches.imagery import MOSAIC
 from crackgeo.publish import layers, quantities, reviews
@@ -15,11 +16,10 @@ from crackgeo.publish.verdict import counted
 from crackgeo.site import chapters
 from crackgeo.site.records import SiteRecord, SurveyRecord
 from crackgeo.site.store import Store, read_table
-from crackgeo.workers import Pool
+from crackgeo.workers import Pool, in_lots
 
 IN_CHAPTERS = [n for n in LAYERS if n not in ("cracks", "sections", "surveys", "unmatched_reviews")]
 PAIRS_PER_TASK = 20
-Tables = dict[str, pd.DataFrame]
 
 
 def survey_rows(
@@ -116,10 +116,9 @@ def add_pictures(
                 }
                 missing.append(Pair(path, change.geometry, rgb, dated))
         tables[layer]["picture"] = names
-    if batches := [
-        missing[at : at + PAIRS_PER_TASK] for at in range(0, len(missing), PAIRS_PER_TASK)
-    ]:
-        pool.map(write_pairs, batches, f"{surveys[-1].name}: drawing changes", False)
+    if missing:
+        lots = in_lots(missing, PAIRS_PER_TASK)
+        pool.map(write_pairs, lots, f"{surveys[-1].name}: drawing changes", False)
 
 
 def gather(

@@ -16,12 +16,13 @@ from crackgeo.errors import InputError
 from crackgeo.evaluate.photos import headline, score_photos
 from crackgeo.files import atomically, short_digest
 from crackgeo.labels.examples import Example
+from crackgeo.labels.moving import QUARTER_TURNED
 from crackgeo.labels.tiles import as_tiles
 from crackgeo.models import weights
 from crackgeo.models.weights import PARTS, Card
 from crackgeo.training.loop import train, trained
 from crackgeo.training.mask_boxes import MaskBoxes
-from crackgeo.training.photo_boxes import QUARTER_TURNED, PhotoBoxes
+from crackgeo.training.photo_boxes import PhotoBoxes
 from crackgeo.training.recipes import PRESETS, RECIPES, Recipe
 
 HELD_OUT_FOLDERS = {"val", "valid", "validation", "test"}

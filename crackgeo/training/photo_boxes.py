@@ -7,6 +7,7 @@ import numpy as np
 
 from crackgeo.arrays import Array, Image
 from crackgeo.labels.examples import Box, Example
+from crackgeo.labels.moving import moved
 from crackgeo.models.weights import Card
 from crackgeo.training.batches import Crops, box_batch, oriented_row, recolour
 
@@ -14,8 +15,6 @@ VIEWS = ("ground", "drone")
 GROUND_SHARE = 0.4
 SLANTED_SHARE = 0.3
 RARE_SHARE = 0.3
-LEAST_SEEN_SHARE = 0.15
-QUARTER_TURNED = {"D00": "D10", "D10": "D00"}  # along and across a road that runs up the photo
 
 
 def chances(examples: list[Example]) -> Array:
@@ -25,24 +24,6 @@ def chances(examples: list[Example]) -> Array:
     rarest = np.array([min((photos[label] for label in some), default=np.inf) for some in labels])
     weights = np.sqrt(RARE_SHARE * len(examples) / rarest).clip(1)
     return np.asarray(weights / weights.sum())
-
-
-def moved(boxes: list[Box], matrix: Array, size_px: Array, oriented: bool) -> list[Box]:
-    """The boxes that stay in view under an affine matrix, cut at the image's edge."""
-    frame, kept = Box.upright("", 0, 0, *size_px).outline_px.astype(np.float32), []
-    for box in boxes:
-        outline = box.outline_px @ matrix[:, :2].T + matrix[:, 2]
-        if not oriented:  # a crack fills its box as an ellipse would, not to the corners
-            centre = box.bounds_px.mean(axis=0) @ matrix[:, :2].T + matrix[:, 2]
-            size = np.sqrt(np.ptp(box.bounds_px, axis=0) ** 2 @ (matrix[:, :2] ** 2).T)
-            outline = Box.upright("", *(centre - size / 2), *(centre + size / 2)).outline_px
-        hull = cv2.convexHull(outline.astype(np.float32))
-        area, seen = cv2.intersectConvexConvex(hull, frame)
-        if area > LEAST_SEEN_SHARE * cv2.contourArea(hull) and min(cv2.minAreaRect(seen)[1]) > 3:
-            turned = abs(matrix[0, 1]) > abs(matrix[0, 0])
-            label = QUARTER_TURNED.get(box.label, box.label) if turned else box.label
-            kept.append(Box(label, seen.reshape(-1, 2)))
-    return kept
 
 
 class PhotoBoxes:

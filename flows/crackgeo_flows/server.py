@@ -17,7 +17,7 @@ from typing import cast
 
 from crackgeo.errors import InputError
 
-LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"  # not imported from the workers, whose libraries would slow the start
 
 
 def answers(port: int) -> bool:

@@ -11,6 +11,7 @@ from crackgeo.detect.runtime import Models
 from crackgeo.errors import InputError
 from crackgeo.evaluate.photos import score_photos
 from crackgeo.labels.examples import Box, Example, as_jpeg, as_png
+from crackgeo.labels.moving import moved
 from crackgeo.labels.reading import read_labels
 from crackgeo.labels.shards import read_shards, write_shards
 from crackgeo.models import weights
@@ -18,7 +19,6 @@ from crackgeo.simulate import fractures, textures
 from crackgeo.training.batches import Crops
 from crackgeo.training.loop import started, train, trained
 from crackgeo.training.own import Request, lessons, split, train_own
-from crackgeo.training.photo_boxes import moved
 from crackgeo.training.recipes import RECIPES
 
 

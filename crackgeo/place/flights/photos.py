@@ -1,5 +1,6 @@
 """Which of a flight's photos are worth solving, and where they say they were taken."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,7 +70,7 @@ def positions_m(tagged: list[Tags], crs: str) -> Array:
     return in_frame(np.array(rows, float), crs)
 
 
-def glance(paths: list[Path]) -> dict[Path, tuple[Array, float]]:
+def glance(paths: Sequence[Path]) -> dict[Path, tuple[Array, float]]:
     """A thumbnail and the crispness of each photo that can be read to its end."""
     seen = {}
     for path in paths:

@@ -19,7 +19,7 @@ from crackgeo.place.flights.photos import LEAST_PHOTOS, THUMBNAIL_PX, Photos, gl
 from crackgeo.place.flights.poses import solve
 from crackgeo.place.flights.shots import Solution
 from crackgeo.place.tiles import Grid, Tile
-from crackgeo.workers import Pool, console
+from crackgeo.workers import Pool, console, in_lots
 
 BLURRED_SHARE = 0.55  # of the flight's usual crispness
 FARTHEST = 3  # times the usual range. Nearer than its inverse, a photo is a take-off shot
@@ -110,8 +110,7 @@ def supplied_tiles(flight: Flight) -> dict[int, Tile]:
 
 def solve_flight(survey: Survey, crs: str, dem: Path | None, pool: Pool) -> Solved:
     photos = Photos.of(survey)
-    paths = [tags.path for tags in photos.tagged]
-    batches = [paths[at : at + PHOTOS_PER_TASK] for at in range(0, len(paths), PHOTOS_PER_TASK)]
+    batches = in_lots([tags.path for tags in photos.tagged], PHOTOS_PER_TASK)
     glances = pool.map(glance, batches, f"{survey.name}: reading photos", False)
     seen = {path: one for batch in glances for path, one in batch.items()}
     if len(seen) < LEAST_PHOTOS:
