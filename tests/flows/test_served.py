@@ -43,7 +43,8 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, gro
         return {run["name"]: run["state"]["message"] for run in found if run["end_time"]}
 
     bench.fly(growing, 0).run().fly(growing, 1)
-    serving = crackgeo.start("crackgeo", "serve", catalog, "--port", port, stderr=log.open("w"))
+    alone = {"environment": {"PREFECT_HOME": str(log.with_name("home"))}, "stderr": log.open("w")}
+    serving = crackgeo.start("crackgeo", "serve", catalog, "--port", port, **alone)
     try:
         crackgeo.until(lambda: "Serving" in log.read_text())
         elsewhere = api.get("/health", headers={"Origin": "http://another.site"})
