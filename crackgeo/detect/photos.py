@@ -84,9 +84,11 @@ def photo_boxes(models: Models, image: Image, min_score: float, view: str | None
     """A vehicle's photo is taken in whole. A large one from a drone is looked at closely."""
     zoom = models.detector.card.zoom
     whole = zoom * min(1, WHOLE_VIEW_PX / min(image.shape[:2]))
-    (boxes,) = find_boxes(models, [image], whole, min_score, view)
-    if boxes.view == "drone" and whole < zoom:
-        (boxes,) = find_boxes(models, [image], zoom, min_score, view="drone")
+    if view != "drone":
+        (boxes,) = find_boxes(models, [image], whole, min_score, view)
+        if boxes.view != "drone" or whole == zoom:
+            return boxes
+    (boxes,) = find_boxes(models, [image], zoom, min_score, view="drone")
     return boxes
 
 

@@ -25,7 +25,8 @@ class Tiled:
 
     def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
         for tile in tiles:
-            own_m = (tile.lattice() + placement(tile.lattice())).reshape(-1, 2)
+            site_m = tile.lattice().reshape(-1, 2)
+            own_m = site_m + placement(site_m)
             reach, whole = shapely.box(*own_m.min(axis=0), *own_m.max(axis=0)), Picture.empty(tile)
             for part in (part for part in self.parts if part.footprint.intersects(reach)):
                 (picture,) = part.draw([tile], placement)
