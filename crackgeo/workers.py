@@ -12,6 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Literal, Protocol, Self, TypeVar
 
 import cv2
+import dask
 from dask.system import CPU_COUNT
 from distributed import Client, Nanny, Scheduler, SpecCluster
 from distributed.system import MEMORY_LIMIT
@@ -29,6 +30,8 @@ MEMORY_PER_WORKER = 1.5e9
 PATIENCE_S = 60  # for a worker that has died to be replaced
 TELL_EVERY_S = 2
 LOOPBACK = "127.0.0.1"
+# By Dask's default, each freed image goes back to the system, and a sixth of the time with it.
+MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
@@ -68,11 +71,14 @@ def local_cluster(gpus: list[str]) -> SpecCluster:
     owners = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {"GPU": 1}} for gpu in gpus]
     options = [{**common, **owner} for owner in owners] + [common] * (count - len(gpus))
     scheduler = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-    return SpecCluster(  # type: ignore[no-untyped-call]
-        workers={number: {"cls": Nanny, "options": one} for number, one in enumerate(options)},
-        scheduler={"cls": Scheduler, "options": scheduler},
-        silence_logs=logging.ERROR,
-    )
+    with dask.config.set(
+        {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in MALLOC.items()}
+    ):
+        return SpecCluster(  # type: ignore[no-untyped-call]
+            workers={number: {"cls": Nanny, "options": one} for number, one in enumerate(options)},
+            scheduler={"cls": Scheduler, "options": scheduler},
+            silence_logs=logging.ERROR,
+        )
 
 
 def on_worker(task: bytes, batch: bytes) -> object:

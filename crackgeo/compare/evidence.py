@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import pandas as pd
 
 from crackgeo.arrays import Array, Mask, Points
 from crackgeo.cracks.stations import along
 from crackgeo.detect.networks import crack_probability
-from crackgeo.detect.ridges import neighbour_means, normals_of, sample
+from crackgeo.detect.ridges import across, neighbour_means, normals_of, sample
 from crackgeo.detect.runtime import Models
-from crackgeo.place.correspondence import BLOCK_PX, Correspondence, find_chip
+from crackgeo.place.chips import find_chips
+from crackgeo.place.correspondence import BLOCK_PX, Correspondence
 from crackgeo.place.source import Picture, crispness
 
+FIGURES = ["absence", "darkening", "opening_px", "shear_px"]
 CHIP_PX = 32
 CHIP_REACH_PX = {"pavement": 6, "slope": 10}
 CHIP_EVERY = 5  # stations
@@ -21,7 +22,9 @@ LEAST_SIDE_CORRELATION = 0.3
 SEAM_PX = 6
 BLURS_PX = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
 ACROSS_PX = np.arange(-16, 17)
-TRACER_STEP_PX = 64
+WINDOW_PX, CONTEXT_PX = 192, 32  # the tracer looks again only in windows, with this much around
+STILL_DARK = 0.7  # a line that was this dark before was there, whatever the tracer would say
+LEAST_DOUBT = 0.3
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,12 @@ def evening_blurs(now: Picture, then: Picture, blocks: Correspondence) -> tuple[
     ]
     sharper = int(crispness(strips[1]) > crispness(strips[0]))
     target, strip = crispness(strips[1 - sharper]), strips[sharper]
-    options = {0.0: strip} | {sigma: cv2.GaussianBlur(strip, (0, 0), sigma) for sigma in BLURS_PX}
-    sigma = min(options, key=lambda sigma: abs(crispness(options[sigma]) - target))
+    misses = {0.0: crispness(strip) - target}
+    for sigma in BLURS_PX:
+        misses[sigma] = crispness(cv2.GaussianBlur(strip, (0, 0), sigma)) - target
+        if misses[sigma] < 0:
+            break
+    sigma = min(misses, key=lambda sigma: abs(misses[sigma]))
     return (0.0, sigma) if sharper else (sigma, 0.0)
 
 
@@ -76,7 +83,7 @@ def near_seam(picture: Picture, points: Points) -> Mask:
 
 
 def flanks(
-    blocks: Correspondence, lines: Lines, wanted: Mask, reach_px: int
+    now: Picture, then: Picture, blocks: Correspondence, lines: Lines, wanted: Mask, reach_px: int
 ) -> tuple[Mask, Points, Points]:
     """Whether the ground on both sides of each station is recognised, and where it was before.
 
@@ -90,14 +97,12 @@ def flanks(
     chips = points[:, None] + outwards * (CHIP_PX / 2 + 3 + lines.widths_px / 2)[:, None, None]
     guesses = blocks.shift_at(chips + outwards * CHIP_PX / 2)
     probed = (np.arange(len(points)) % CHIP_EVERY == 0) | (np.diff(paths, prepend=-1) != 0)
-    for at in np.flatnonzero(probed & (along(paths, wanted * 1.0, CHIP_EVERY) > 0)):
-        left, right = (
-            find_chip(*blocks.textures, chip, CHIP_PX, guess, reach_px)
-            for chip, guess in zip(chips[at], guesses[at], strict=True)
-        )
-        match[at] = min(left[2], right[2])
-        if match[at] > LEAST_SIDE_CORRELATION:
-            shift[at], apart[at] = (left + right)[:2] / 2, (right - left)[:2]
+    probed &= along(paths, wanted * 1.0, CHIP_EVERY) > 0
+    found = find_chips(now.texture, then.texture, chips[probed], CHIP_PX, guesses[probed], reach_px)
+    match[probed] = found[..., 2].min(axis=1)
+    left, right = found[match[probed] > LEAST_SIDE_CORRELATION, :, :2].transpose(1, 0, 2)
+    good = match > LEAST_SIDE_CORRELATION
+    shift[good], apart[good] = (left + right) / 2, right - left
     shift = along(paths, shift, CHIP_EVERY)
     passed = np.where(np.isnan(match), np.nan, match > LEAST_SIDE_CORRELATION)
     recognised = along(paths, passed, CHIP_EVERY - 1) == 1  # the probes before and after it
@@ -108,8 +113,8 @@ def flanks(
 
 def depths(picture: Picture, points: Points, lines: Lines) -> Array:
     """How much darker the line is than the ground on its left and on its right, as a share."""
-    across = points[:, None] + ACROSS_PX[:, None] * lines.normals[:, None]
-    profiles = along(lines.paths, sample(picture.log_grey, across), 5)
+    profiles = sample(picture.log_grey, across(points, lines.normals, ACROSS_PX))
+    profiles = along(lines.paths, profiles, 5)
     clear_px = np.minimum(lines.widths_px[:, None] / 2 + 2, 12)
     sides = [(way * ACROSS_PX >= clear_px) & (way * ACROSS_PX <= clear_px + 6) for way in (-1, 1)]
     ground = np.column_stack([(profiles * side).sum(axis=1) / side.sum(axis=1) for side in sides])
@@ -117,13 +122,23 @@ def depths(picture: Picture, points: Points, lines: Lines) -> Array:
 
 
 def traced_near(models: Models, picture: Picture, points: Points, wanted: Mask) -> Array:
-    """The tracer's best probability within two pixels of each point."""
-    steps = points[wanted].clip(0, len(picture.view)) / TRACER_STEP_PX
-    low = np.floor(steps.min(axis=0) - 0.5).clip(0).astype(int) * TRACER_STEP_PX
-    high = np.ceil(steps.max(axis=0) + 0.5).astype(int) * TRACER_STEP_PX
-    (probability,) = crack_probability(models, [picture.rgb[low[1] : high[1], low[0] : high[0]]])
-    nearby = cv2.dilate(probability, np.ones((5, 5), np.uint8))
-    return sample(nearby, (points - low)[:, None])[:, 0]
+    """The tracer's best probability within two pixels of each wanted point, else NaN."""
+    best, last = np.full(len(points), np.nan), np.subtract(picture.view.shape[::-1], WINDOW_PX)
+    reach, waiting, windows = WINDOW_PX / 2 - CONTEXT_PX, np.flatnonzero(wanted), []
+    while len(waiting):
+        around = points[waiting] - points[waiting[0]]
+        middle = (
+            around[np.abs(around).max(axis=1) < 2 * reach].mean(axis=0).clip(1 - reach, reach - 1)
+        )
+        inside = np.abs(around - middle).max(axis=1) < reach
+        corner = (points[waiting[0]] + middle - WINDOW_PX / 2).astype(int).clip(0, last)
+        windows.append((corner, waiting[inside]))
+        waiting = waiting[~inside]
+    images = [picture.rgb[y : y + WINDOW_PX, x : x + WINDOW_PX] for (x, y), _ in windows]
+    for (corner, some), chance in zip(windows, crack_probability(models, images), strict=True):
+        nearby = cv2.dilate(chance, np.ones((5, 5), np.uint8))
+        best[some] = sample(nearby, (points[some] - corner)[:, None])[:, 0]
+    return best
 
 
 def weigh(
@@ -134,31 +149,34 @@ def weigh(
     lines: Lines,
     scores: Array,
     wanted: Mask,
-) -> pd.DataFrame:
-    """Figures for each `wanted` station, all NaN where the earlier picture cannot say.
+    traced_then: Mask,
+) -> Array:
+    """`FIGURES` for each `wanted` station, all NaN where the earlier picture cannot say.
 
     `absence` runs from 0 (the crack was there) to 1 (bare ground). `darkening` is the share of
     the ground's brightness that the line has lost since.
     """
-    points, paths = lines.points, lines.paths
-    recognised, earlier, slip_px = flanks(blocks, lines, wanted, CHIP_REACH_PX[models.surface])
+    points, paths, reach_px = lines.points, lines.paths, CHIP_REACH_PX[models.surface]
+    recognised, earlier, slip_px = flanks(now, then, blocks, lines, wanted, reach_px)
     blur_now, blur_then = evening_blurs(now, then, blocks)
     now, then = blurred(now, blur_now), blurred(then, blur_then)
-    if blur_now > 0.6:
-        scores = traced_near(models, now, points, wanted)
-    traced_now = along(paths, scores, 4)
-    traced = along(paths, traced_near(models, then, earlier, wanted), 4) / traced_now.clip(0.05)
     depth_now, depth_then = depths(now, points, lines), depths(then, earlier, lines)
     dark = depth_then.mean(axis=1) / depth_now.mean(axis=1).clip(0.01)
-
     visible = recognised & ~near_seam(now, points) & ~near_seam(then, earlier)
     visible &= depth_then.max(axis=1) > -0.2  # else something pale lay just there
+
+    doubtful = wanted & visible & ~traced_then & (dark < STILL_DARK)
+    doubtful &= along(paths, doubtful * 1.0, 4) > LEAST_DOUBT
+    if blur_now > 0.6:
+        scores = np.where(doubtful, traced_near(models, now, points, doubtful), scores)
+    traced_now = along(paths, scores, 4)
+    traced = np.where(traced_then, scores, traced_near(models, then, earlier, doubtful))
+    traced = np.where(doubtful, along(paths, traced, 4) / traced_now.clip(0.05), 1)
     visible &= traced_now > 0.15  # else the crack is too fine for the coarser survey to have shown
-    figures = {
-        "absence": (1 - np.maximum(traced, dark)).clip(0, 1),
+    figures = [
+        (1 - np.maximum(traced, dark)).clip(0, 1),
         # A shadow's edge darkens the line against one side only, and a crack against both.
-        "darkening": np.where(visible, (depth_now - depth_then).min(axis=1), np.nan),
-        "opening_px": along(paths, slip_px[:, 0], CHIP_EVERY),
-        "shear_px": along(paths, slip_px[:, 1], CHIP_EVERY),
-    }
-    return pd.DataFrame(figures).where(pd.Series(wanted & (visible | (traced > 0.5))), axis=0)
+        np.where(visible, (depth_now - depth_then).min(axis=1), np.nan),
+        *along(paths, slip_px, CHIP_EVERY).T,
+    ]
+    return np.where(wanted & (visible | traced_then), figures, np.nan).T

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from crackgeo.arrays import Array
+from crackgeo.arrays import Array, Mask
 from crackgeo.compare import ltccd
+from crackgeo.cracks.assemble import CLEAR_SCORE
 from crackgeo.cracks.stations import along, centre_lines, xy
 from crackgeo.place.correspondence import BLOCK_PX
 
@@ -35,6 +36,13 @@ def carried(known: pd.DataFrame, blocks: pd.DataFrame, gsd_m: float) -> pd.DataF
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
     east_m, north_m = (weights[..., None] * shifts).sum(axis=1).T
     return known.assign(x=known["x"] + east_m, y=known["y"] + north_m)
+
+
+def on_traced_line(today: pd.DataFrame, earlier: pd.DataFrame, gsd_m: float) -> Mask:
+    """Stations that run along a sure line of an earlier survey, on ground that has not moved."""
+    sure = KDTree(xy(earlier)[earlier["score"] > CLEAR_SCORE], balanced_tree=False)
+    near = np.isfinite(sure.query(xy(today), distance_upper_bound=2.5 * gsd_m)[0])
+    return np.asarray(near & (along(today["path"].to_numpy(), near * 1.0, 4) > 0.7))
 
 
 def link(today: pd.DataFrame, known: pd.DataFrame, gsd_m: float, delta: float) -> Links:

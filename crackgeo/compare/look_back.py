@@ -12,13 +12,12 @@ import shapely
 import xarray as xr
 from dask.delayed import delayed
 
-from crackgeo.arrays import Array, Points
-from crackgeo.compare.evidence import Lines, weigh
+from crackgeo.arrays import Points
+from crackgeo.compare.evidence import FIGURES, Lines, weigh
 from crackgeo.cracks.stations import subset, xy
 from crackgeo.detect.runtime import Models
 from crackgeo.patches.imagery import Imagery
 from crackgeo.place.correspondence import MARGIN_PX, Correspondence, correspond, far_shift_m
-from crackgeo.place.fields import Field
 from crackgeo.place.source import Picture
 from crackgeo.place.tiles import Tile, in_batches
 from crackgeo.workers import Pool
@@ -28,7 +27,6 @@ MOST_LOOKS = 4
 THERE_BELOW = 0.3
 CONTEXT_PX = 32
 LOST_SHARE = 0.05  # of a patch. If more is unmatched on a slope, it may have slid out of reach
-FIGURES = ["absence", "darkening", "opening_px", "shear_px"]
 
 
 @dataclass(frozen=True)
@@ -37,17 +35,20 @@ class LookBack:
     blocks: pd.DataFrame  # x, y, whether `matched`, and the `east_m`, `north_m` it moved `since`
 
 
-def cube(surveys: list[Imagery], tile: Tile) -> xr.DataArray:
-    """(time, y, x, band) on one tile. Only the dates that are asked for are ever read."""
-
-    def bands(imagery: Imagery) -> Array:
-        (picture,) = imagery.draw([tile], Field.no_shift())
-        return np.dstack([picture.rgb, picture.view])
-
-    shape = (tile.rows, tile.cols, 4)
+def cube(surveys: list[Imagery], tile: Tile) -> xr.Dataset:
+    """The surveys on one tile, to the nearest pixel. Only the dates that are asked for are read."""
     lazy: Any = dask.array
-    dates = [lazy.from_delayed(delayed(partial(bands, one))(), shape, np.uint8) for one in surveys]
-    return xr.DataArray(lazy.stack(dates), dims=("time", "y", "x", "band"))
+    pictures = [delayed(partial(one.sketch, tile), pure=False)() for one in surveys]
+
+    def stacked(name: str, *shape: int) -> Any:
+        return lazy.stack([lazy.from_delayed(getattr(p, name), shape, np.uint8) for p in pictures])
+
+    return xr.Dataset(
+        {
+            "rgb": (("time", "y", "x", "band"), stacked("rgb", tile.rows, tile.cols, 3)),
+            "view": (("time", "y", "x"), stacked("view", tile.rows, tile.cols)),
+        }
+    )
 
 
 def unseen(stations: pd.DataFrame) -> pd.DataFrame:
@@ -83,21 +84,20 @@ class Archive:
     may_move: bool
 
     def views(
-        self, now: Picture, past: xr.DataArray, tile: Tile, time: int
+        self, now: Picture, past: xr.Dataset, tile: Tile, time: int
     ) -> Iterator[tuple[Picture, Correspondence, Points]]:
         """One earlier survey of the tile, and again where any lost ground has slid from."""
-        bands = past.isel(time=time).compute(scheduler="synchronous").to_numpy()
-        then = Picture(np.ascontiguousarray(bands[..., :3]), np.ascontiguousarray(bands[..., 3]))
+        earlier, date = self.earlier[time], past.isel(time=time).compute(scheduler="synchronous")
+        then = Picture(date["rgb"].to_numpy(), date["view"].to_numpy())
         blocks = correspond(now, then)
-        yield then, blocks, np.zeros(2)
+        yield then, blocks, tile.corner_m - earlier.nearest(tile).corner_m
         if self.may_move and (blocks.shared & ~blocks.matched).mean() > LOST_SHARE:
-            slid_m = far_shift_m(self.today, self.earlier[time], tile)
+            slid_m = far_shift_m(self.today, earlier, tile)
             if slid_m is not None:
-                source = replace(
-                    tile, west_m=tile.west_m - slid_m[0], north_m=tile.north_m - slid_m[1]
-                )
-                (then,) = self.earlier[time].draw([source], Field.no_shift())
-                yield then, correspond(now, then), slid_m
+                west_m, north_m = tile.corner_m - slid_m
+                source = earlier.nearest(replace(tile, west_m=west_m, north_m=north_m))
+                then = earlier.sketch(source)
+                yield then, correspond(now, then), tile.corner_m - source.corner_m
 
     def look_at_patch(self, core: Tile, stations: pd.DataFrame) -> LookBack:
         tile = core.grown(MARGIN_PX)
@@ -117,7 +117,8 @@ class Archive:
             for then, blocks, slid_m in self.views(now, past, tile, time):
                 rows.append(block_rows(blocks, tile, slid_m, time))
                 if wanted.any() and blocks.matched.any():
-                    found = weigh(self.models, now, then, blocks, lines, scores, wanted).to_numpy()
+                    traced = stations["traced_at"].to_numpy() == time
+                    found = weigh(self.models, now, then, blocks, lines, scores, wanted, traced)
                     seen = np.isfinite(found[:, 0])
                     first = seen & (witness < 0)
                     figures[:, :2] = np.fmin(figures[:, :2], found[:, :2])
@@ -142,7 +143,7 @@ class Archive:
         if until is not None:
             archive = replace(self, earlier=self.earlier[: until + 1])
             cells = sorted(set(map(tuple, self.today.grid.index_of(xy(stations)).tolist())))
-        slim = stations[["x", "y", "path", "score", "width_mm"]]
+        slim = stations[["x", "y", "path", "score", "width_mm", "traced_at"]]
         tiles = [[self.today.grid.patch(*cell) for cell in some] for some in in_batches(cells)]
         batches = [(cores, around(cores, slim)) for cores in tiles]
         results = pool.map(archive.look_at_batch, batches, f"{self.name}: comparing", True)

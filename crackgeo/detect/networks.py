@@ -8,7 +8,7 @@ import numpy as np
 
 from crackgeo.arrays import Array, Image, Points
 from crackgeo.detect.runtime import Models
-from crackgeo.place.source import NODATA_GREY
+from crackgeo.place.source import NODATA_GREY, SHRINK_FROM
 
 SUPPRESSION_IOU = 0.6
 STRIDE_PX = 32  # of every network
@@ -29,10 +29,15 @@ def padded(images: list[Image], border: int) -> Array:
     return np.stack([cv2.copyMakeBorder(i, 0, below, 0, right, border, value=grey) for i in images])
 
 
-def crack_probability(models: Models, images: list[Image]) -> Array:
-    rows, cols = images[0].shape[:2]
-    batch = padded(images, cv2.BORDER_REPLICATE)
-    return models.network(models.tracer)(batch)[0][:, :rows, :cols]
+def crack_probability(models: Models, images: list[Image]) -> list[Array]:
+    # A GPU wants the whole batch; a CPU is faster on what fits its cache, and on one shape.
+    groups = [images] if models.cuda and images else [[image] for image in images]
+    tracer = models.network(models.tracer)
+    return [
+        chance[: len(group[0]), : group[0].shape[1]]
+        for group in groups
+        for chance in tracer(padded(group, cv2.BORDER_REPLICATE))[0]
+    ]
 
 
 def find_boxes(
@@ -40,7 +45,8 @@ def find_boxes(
 ) -> list[Boxes]:
     full = np.array(images[0].shape[1::-1])
     size = np.maximum((full * zoom).round(), 1).astype(int)
-    small = [cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA) for image in images]
+    method = cv2.INTER_AREA if zoom * SHRINK_FROM < 1 else cv2.INTER_LINEAR
+    small = [cv2.resize(image, size.tolist(), interpolation=method) for image in images]
     batch = padded(small, cv2.BORDER_CONSTANT)
     candidates, is_drone = models.network(models.detector, view)(batch)
     classes = np.array(models.detector.card.classes)

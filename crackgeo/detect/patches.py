@@ -16,7 +16,7 @@ from crackgeo.patches.imagery import Imagery
 from crackgeo.place.tiles import PATCH_PX, in_batches
 from crackgeo.workers import Pool
 
-HALO_PX = 48
+HALO_PX = 32
 
 
 def detect_batch(

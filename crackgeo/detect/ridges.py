@@ -23,12 +23,31 @@ def faint_mask(probability: Array, threshold: float) -> Mask:
     return cv2.GaussianBlur(probability, (5, 5), 0.8) > FAINT_SHARE * threshold
 
 
+def thinned(mask: Mask) -> tuple[Array, Array]:
+    """The rows and columns of its skeleton. Runs of empty rows and columns are skipped."""
+    rows, cols = (
+        np.flatnonzero(np.convolve(mask.any(axis=axis), (1, 1, 1), "same")) for axis in (1, 0)
+    )
+    if not len(rows):
+        return rows, cols
+    at_rows, at_cols = np.nonzero(skeletonize(mask[rows][:, cols]))  # type: ignore[no-untyped-call]
+    return rows[at_rows], cols[at_cols]
+
+
 def sample(image: Array, col_row: Points, method: int = cv2.INTER_LINEAR) -> Array:
     """The image's values at (n, m, 2) positions. OpenCV takes under 32,768 rows at a time."""
     chunks = [
         warp(image, col_row[at : at + 30_000], method) for at in range(0, len(col_row), 30_000)
     ]
     return np.concatenate(chunks) if chunks else np.empty(col_row.shape[:2], image.dtype)
+
+
+def across(points: Points, normals: Points, offsets_px: Array) -> Points:
+    """Positions (point, offset, 2). NumPy is slow along an axis of two, so they are complex."""
+    middles, ways = (
+        np.ascontiguousarray(a, np.float32).view(np.complex64) for a in (points, normals)
+    )
+    return np.asarray(middles + ways * offsets_px.astype(np.float32))[..., None].view(np.float32)
 
 
 def neighbour_means(points: Points, radius: float) -> sparse.csr_array:
@@ -58,8 +77,8 @@ def mean_profiles(profiles: Array, normals: Points, means: sparse.csr_array) -> 
 
 
 def ground_levels(profiles: Array) -> Array:
-    """The brightness (2, n) at the two ends of each profile."""
-    return np.asarray(np.median([profiles[:, :16], profiles[:, -16:]], axis=2))
+    """The median brightness (2, n) at the two ends of each profile."""
+    return np.asarray(np.sort([profiles[:, :16], profiles[:, -16:]])[..., 7:9].mean(axis=2))
 
 
 def valley(profiles: Array) -> tuple[Array, Array, Array]:
@@ -113,16 +132,14 @@ def ridge_pixels(
 ) -> pd.DataFrame:
     """The ridges inside the halo. `d_col` and `d_row` lead from a pixel to the crack's middle."""
     inland = cv2.erode(picture.view, np.ones((2 * NODATA_MARGIN_PX + 1,) * 2, np.uint8)) > 0
-    rows, cols = np.nonzero(skeletonize(faint_mask(probability, threshold) & inland))  # type: ignore[no-untyped-call]
+    rows, cols = thinned(faint_mask(probability, threshold) & inland)
     points = np.column_stack([cols, rows]).astype(float)
     means = neighbour_means(points, NEIGHBOURHOOD_PX)
     normals = normals_of(points, means)
     grey = cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
 
     def profiles(middles: Points) -> Array:
-        return sample(
-            grey, middles[:, None] + PROFILE_OFFSETS_PX[:, None] * normals[:, None], cv2.INTER_CUBIC
-        )
+        return sample(grey, across(middles, normals, PROFILE_OFFSETS_PX), cv2.INTER_CUBIC)
 
     # Centre each profile on its own valley first, or averaging them would widen it.
     offset = np.nan_to_num(valley(profiles(points))[2]).clip(-1.5, 1.5)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d, pad, pixel_shuffle
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -25,6 +26,9 @@ class Tracer(nn.Module):
     Nothing in it looks at the whole image, so a result does not depend on where a patch ends.
     """
 
+    halving: Tensor
+    doubling: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.down = nn.ModuleList(
@@ -41,19 +45,23 @@ class Tracer(nn.Module):
         last = nn.Conv2d(16, 4, 3, padding=1)
         assert last.bias is not None
         nn.init.constant_(last.bias, -3.0)  # cracks are rare
-        self.unfold = nn.Sequential(last, nn.PixelShuffle(2))
+        self.unfold = nn.Sequential(last)
+        # Halving and doubling are convolutions, which OpenVINO runs five times faster than its own.
+        mean, linear = torch.full((2, 2), 0.25), torch.tensor([[0.25, 0.75, 0], [0, 0.75, 0.25]])
+        self.register_buffer("halving", torch.eye(3)[..., None, None] * mean, persistent=False)
+        self.register_buffer("doubling", torch.kron(linear, linear).reshape(4, 1, 3, 3), False)
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits (batch, rows, cols) for RGB in 0..1, with sides that 32 divides.
 
         A second look at half the size finds cracks in coarse gravel, for a quarter more work.
         """
-        coarse = self.at_one_size(nn.functional.avg_pool2d(images, 2))
-        coarse = nn.functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
-        logits: Tensor = (self.at_one_size(images) + coarse)[:, 0] / 2
-        return logits
+        coarse = pixel_shuffle(self.at_one_size(conv2d(images, self.halving, stride=2)), 2)
+        coarse = conv2d(pad(coarse, (1, 1, 1, 1), "replicate"), self.doubling)
+        return pixel_shuffle((self.at_one_size(images) + coarse) / 2, 2)[:, 0]
 
     def at_one_size(self, images: Tensor) -> Tensor:
+        """At half resolution, with a channel for each of the four pixels."""
         features = torch.log(2 * images + 0.1)  # a shadow becomes an offset, not a lower contrast
         skips = []
         for stage in self.down:

@@ -1,8 +1,9 @@
 """A survey's aligned imagery on disk: lossless GeoTIFF patches, and a VRT that joins them."""
 
+import math
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -16,7 +17,7 @@ from rasterio.windows import Window
 from crackgeo.arrays import Array
 from crackgeo.files import write_bytes, write_text
 from crackgeo.place.fields import Field
-from crackgeo.place.orthomosaic import SHRINK_FROM, Orthomosaic
+from crackgeo.place.orthomosaic import GDAL_SHRINKS_FROM, Orthomosaic
 from crackgeo.place.source import Picture
 from crackgeo.place.tiles import PATCH_PX, Grid, Tile
 
@@ -94,7 +95,7 @@ def write_mosaic(folder: Path, grid: Grid, cells: list[tuple[int, int]], crs: st
 
 @dataclass(frozen=True)
 class Imagery:
-    """Reads like any other survey, so later surveys are aligned to it and look back at it."""
+    """Later surveys are aligned to it, and look back at it."""
 
     folder: Path
     crs: str
@@ -107,42 +108,42 @@ class Imagery:
 
     def read(self, tile: Tile) -> Picture:
         """The stored pixels, untouched. `tile` lies on this survey's own grid."""
-        picture = Picture.empty(tile)
-        for cell in self.grid.patches_over(tile.outline):
-            if not (path := self.folder / patch_name(*cell)).exists():
-                continue
-            offset = (
-                self.grid.patch(*cell).to_pixels(tile.to_world(np.zeros(2))).round().astype(int)
-            )
-            low, high = offset.clip(0), (offset + (tile.cols, tile.rows)).clip(max=PATCH_PX)
-            with rasterio.open(path, driver="GTiff") as raster:
-                *colours, view = raster.read([1, 2, 3, 5], window=Window(*low, *(high - low)))
-            (left, top), (right, bottom) = low - offset, high - offset
-            picture.rgb[top:bottom, left:right] = cv2.merge(colours)
-            picture.view[top:bottom, left:right] = view
+        picture, size = Picture.empty(tile), np.array([tile.cols, tile.rows])
+        corner = self.grid.patch(0, 0).to_pixels(tile.to_world(np.zeros(2))).round().astype(int)
+        spans = map(range, corner // PATCH_PX, (corner + size - 1) // PATCH_PX + 1)
+        # Listing the folder and parsing the CRS would take longer than reading the pixels.
+        quickly = rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR")
+        with quickly, warnings.catch_warnings(action="ignore"):
+            for cell in product(*spans):
+                if not (path := self.folder / patch_name(*cell)).exists():
+                    continue
+                offset = corner - np.multiply(cell, PATCH_PX)
+                low, high = offset.clip(0), (offset + size).clip(max=PATCH_PX)
+                with rasterio.DatasetReader(path, ["GTiff"], GEOREF_SOURCES="NONE") as raster:
+                    *colours, view = raster.read([1, 2, 3, 5], window=Window(*low, *(high - low)))
+                (left, top), (right, bottom) = low - offset, high - offset
+                cv2.merge(colours, picture.rgb[top:bottom, left:right])
+                picture.view[top:bottom, left:right] = view
         return picture
 
-    def resampled(self, tile: Tile) -> Picture:
-        """Onto a tile of about this survey's pixel size, which the patches alone do fastest."""
-        origin, zoom = self.grid.patch(0, 0), tile.gsd_m / self.grid.gsd_m
-        first = origin.to_pixels(tile.to_world(np.zeros(2)))
-        corner = np.floor(first) - 2
-        cols, rows = (int(zoom * side) + 6 for side in (tile.cols, tile.rows))
-        west_m, north_m = origin.to_world(corner - 0.5)
-        stored = self.read(Tile(west_m, north_m, origin.gsd_m, cols, rows))
-        matrix, size = np.column_stack([zoom * np.eye(2), first - corner]), (tile.cols, tile.rows)
-        inner = cv2.erode(stored.view, np.ones((3, 3), np.uint8))
-        return Picture(
-            cv2.warpAffine(stored.rgb, matrix, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP),
-            cv2.warpAffine(inner, matrix, size, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP),
-        )
+    def nearest(self, tile: Tile) -> Tile:
+        """The tile, moved by under a pixel so that its corner is a stored pixel's."""
+        origin = self.grid.patch(0, 0)
+        corner_px = np.round(origin.to_pixels(tile.corner_m) + 0.5)
+        west_m, north_m = origin.to_world(corner_px - 0.5)
+        return replace(tile, west_m=west_m, north_m=north_m)
 
-    def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
-        mosaic = Orthomosaic(
-            self.folder / MOSAIC, self.crs, self.grid, self.footprint, [1, 2, 3], 255.0, 5
-        )
-        for tile in tiles:
-            if placement.values.any() or tile.gsd_m > SHRINK_FROM * self.grid.gsd_m:
-                yield from mosaic.draw([tile], placement)
-            else:
-                yield self.resampled(tile)
+    def sketch(self, tile: Tile) -> Picture:
+        """The picture of `nearest(tile)`, which is much faster to draw than that of `tile`."""
+        near, shrink = self.nearest(tile), tile.gsd_m / self.grid.gsd_m
+        if shrink == 1:
+            return self.read(near)
+        if shrink >= GDAL_SHRINKS_FROM:
+            mosaic = Orthomosaic(
+                self.folder / MOSAIC, self.crs, self.grid, self.footprint, [1, 2, 3], 255.0, 5
+            )
+            return next(mosaic.draw([near], Field.no_shift()))
+        cols, rows = (math.ceil(shrink * (side + 1)) for side in (tile.cols, tile.rows))
+        picture = self.read(replace(near, gsd_m=self.grid.gsd_m, cols=cols, rows=rows))
+        picture, part = picture.resized(1 / shrink), np.s_[: tile.rows, : tile.cols]
+        return Picture(picture.rgb[part], picture.view[part])

@@ -3,27 +3,29 @@
 It is fitted on stable ground only, and stiff on slopes, so that movement is not aligned away.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
-import cv2
 import numpy as np
 import shapely
 
 from crackgeo.arrays import Array, Points
 from crackgeo.errors import PlacementError
-from crackgeo.place.correspondence import MARGIN_PX, correspond, texture
+from crackgeo.place.correspondence import MARGIN_PX, correspond
 from crackgeo.place.fields import Field, fit_field
-from crackgeo.place.source import Source
-from crackgeo.place.tiles import Tile, in_batches
+from crackgeo.place.locating import GNSS_REACH_M, match_probe, probes
+from crackgeo.place.source import Placed, Source
+from crackgeo.place.tiles import Grid, Tile, in_batches
 from crackgeo.workers import Pool
 
-GNSS_REACH_M = 10.0
-PROBE_PX = 1400
-MOST_PROBES = 24
-LEAST_PROBE_MATCHES = 15
 LEAST_TIES = 20
 PAVEMENT_CELL_PX = 128
+FIRST_SHRINK = 2
+GOOD_ERROR_PX = 0.3  # a first fit this close is not worth matching again at full size
+ENOUGH_TIES = 1000  # for that first fit to be trusted
+FIRST_PROBES = 2
+SLIVER_SHARE = 0.125  # of a patch. Less needs no second anchor: the field reaches over it
 
 
 @dataclass(frozen=True)
@@ -32,120 +34,112 @@ class Alignment:
     error_m: float  # the median miss at tie points that were left out of the fit
 
 
-def probes(overlap: shapely.Geometry, gsd_m: float) -> list[Tile]:
-    """Coarse tiles over the shared ground, each wide enough to span a GNSS error."""
-    west, south, east, north = overlap.bounds
-    wanted_m = max(4 * gsd_m, 3 * GNSS_REACH_M / PROBE_PX)
-    probe_gsd_m = max(min(wanted_m, max(east - west, north - south) / PROBE_PX), 2 * gsd_m)
-    across, down = (
-        int(np.ceil(s / probe_gsd_m / PROBE_PX - 0.2)) or 1 for s in (east - west, north - south)
-    )
-    xs, ys = np.linspace(west, east, across + 1), np.linspace(south, north, down + 1)
-    tiles = [
-        Tile.around((xs[i], ys[j], xs[i + 1], ys[j + 1]), probe_gsd_m)
-        for i in range(across)
-        for j in range(down)
-    ]
-    tiles = [tile for tile in tiles if overlap.intersects(tile.outline)]
-    return tiles[:: -(-len(tiles) // MOST_PROBES)]
-
-
-def features(source: Source, tile: Tile) -> tuple[Points, Array]:
-    (picture,) = source.draw([tile], Field.no_shift())
-    detail = texture(picture.log_grey, picture.valid)
-    grey = (128 + 50 * detail).clip(0, 255).astype(np.uint8)
-    keys, descriptors = cv2.SIFT.create(5000).detectAndCompute(grey, picture.view)
-    return tile.to_world(np.reshape([key.pt for key in keys], (-1, 2))), descriptors
-
-
-def match_probe(source: Source, anchor: Source, tile: Tile) -> Array:
-    """Rows of x, y in the site's frame and the shift from there to the survey."""
-    (site_m, wanted), (own_m, offered) = features(anchor, tile), features(source, tile)
-    if min(len(site_m), len(own_m)) < LEAST_PROBE_MATCHES:
-        return np.empty((0, 4))
-    pairs = cv2.BFMatcher().knnMatch(wanted, offered, k=2)
-    clear = [(a.queryIdx, a.trainIdx) for a, b in pairs if a.distance < 0.85 * b.distance]
-    if len(clear) < LEAST_PROBE_MATCHES:
-        return np.empty((0, 4))
-    site_m, own_m = site_m[[a for a, _ in clear]], own_m[[b for _, b in clear]]
-    matrix, inliers = cv2.estimateAffinePartial2D(
-        tile.to_pixels(site_m), tile.to_pixels(own_m), ransacReprojThreshold=6, maxIters=20_000
-    )
-    agreed = inliers.ravel() > 0
-    if agreed.sum() < LEAST_PROBE_MATCHES or np.abs(matrix[:, :2] - np.eye(2)).max() > 0.35:
-        return np.empty((0, 4))
-    return np.hstack([site_m[agreed], (own_m - site_m)[agreed]])
-
-
-def tie_patches(
-    source: Source, anchors: list[Source], rough: Field, cells: list[tuple[int, int]]
-) -> Array:
+def tie_patches(source: Source, anchors: list[Placed], rough: Field, cores: list[Tile]) -> Array:
     """Rows as from `match_probe`, for every block of these patches that an anchor shows too."""
-    tiles = [source.grid.patch(*cell).grown(MARGIN_PX) for cell in cells]
+    tiles = [anchors[0].nearest(core.grown(MARGIN_PX)) for core in cores]
     rows = [np.empty((0, 4))]
     for tile, picture in zip(tiles, source.draw(tiles, rough), strict=True):
-        wanting = picture.valid[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX].mean()
-        for anchor in (a for a in anchors if wanting and a.footprint.intersects(tile.outline)):
-            (earlier,) = anchor.draw([tile], Field.no_shift())
-            blocks = correspond(picture, earlier)
+        shown = picture.valid[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX].mean()
+        for anchor in (a for a in anchors if shown and a.footprint.intersects(tile.outline)):
+            blocks = correspond(picture, anchor.sketch(tile))
             rough_m, to_site_m = blocks.ties(tile)
+            to_site_m += anchor.nearest(tile).corner_m - tile.corner_m
             rows.append(np.hstack([rough_m + to_site_m, rough(rough_m) - to_site_m]))
-            if blocks.matched.mean() > wanting / 2:
+            if shown - blocks.matched.mean() < max(shown / 2, SLIVER_SHARE):
                 break
     return np.concatenate(rows)
 
 
+@dataclass(frozen=True)
+class Aligner:
+    source: Source
+    anchors: list[Placed]
+    pool: Pool
+    name: str
+
+    def fit(self, ties: Array, cell_m: float, stiffness: float, noise_px: float) -> Field:
+        bounds = self.source.footprint.buffer(np.abs(ties[:, 2:]).max() + 1).bounds
+        noise_m = noise_px * self.source.grid.gsd_m
+        return fit_field(ties[:, :2], ties[:, 2:], bounds, cell_m, stiffness, noise_m)
+
+    def rough_fields(self) -> Iterator[tuple[Field, list[Tile]]]:
+        """From a few probes, then from all. Each comes with the probes that it left untried."""
+        own, gsd_m = self.source.footprint, self.source.grid.gsd_m
+        for anchor in self.anchors:
+            near = own.buffer(GNSS_REACH_M) & anchor.footprint.buffer(GNSS_REACH_M)
+            tiles = probes(near & (own | anchor.footprint), max(gsd_m, anchor.grid.gsd_m))
+            shared = own & anchor.footprint
+            tiles.sort(key=lambda t: -round((shared & t.outline).area / t.outline.area, 1))
+            ties, task = np.empty((0, 4)), partial(match_probe, self.source, anchor)
+            for some in filter(None, (tiles[:FIRST_PROBES], rest := tiles[FIRST_PROBES:])):
+                ties = np.vstack(
+                    [ties, *self.pool.map(task, some, f"{self.name}: locating", False)]
+                )
+                if len(ties):
+                    untried = [t for t in rest if t not in some and (shared & t.outline).area > 0]
+                    yield self.fit(ties, 1024 * gsd_m, 3.0, 8), untried
+
+    def ties(self, rough: Field, shrink: int) -> Array:
+        grid: Grid = replace(self.source.grid, gsd_m=shrink * self.source.grid.gsd_m)
+        cells = grid.patches_over(placed(self.source.footprint, rough))
+        batches = [[grid.patch(*cell) for cell in some] for some in in_batches(cells)]
+        task = partial(tie_patches, self.source, self.anchors, rough)
+        return np.vstack(self.pool.map(task, batches, f"{self.name}: aligning", False))
+
+    def first_ties(self) -> tuple[Field, Array] | None:
+        """Features are slow, so no more are sought once blocks match wherever they would be."""
+        found = None
+        for rough, untried in self.rough_fields():
+            found = rough, (ties := self.ties(rough, FIRST_SHRINK))
+            if all(tile.holds(ties[:, :2]).sum() >= LEAST_TIES for tile in untried):
+                break
+        return found
+
+    def fitted(self, ties: Array, moving: bool) -> Alignment:
+        west, south, east, north = self.source.footprint.bounds
+        cell_m, stiffness = PAVEMENT_CELL_PX * self.source.grid.gsd_m, 0.3
+        if moving:
+            cell_m, stiffness = max(east - west, north - south) / 5, len(ties) / 1000
+        held_out = np.arange(len(ties)) % 7 == 0
+        placement = self.fit(ties[~held_out], cell_m, stiffness, 1)
+        misses_m = np.linalg.norm(placement(ties[held_out, :2]) - ties[held_out, 2:], axis=1)
+        return Alignment(placement, float(np.median(misses_m)))
+
+
 def align(
     source: Source,
-    anchors: list[Source],
+    anchors: list[Placed],
     stable: shapely.Geometry | None,
     moving: bool,
     pool: Pool,
     name: str,
 ) -> Alignment:
     """`anchors` come most trusted first. `moving` says that some of the ground may have slid."""
-    gsd_m = source.grid.gsd_m
     reach = source.footprint.buffer(GNSS_REACH_M)
     anchors = [anchor for anchor in anchors if anchor.footprint.intersects(reach)]
     if not anchors:
         raise PlacementError(
             f"{name} does not overlap the site's other surveys. Move it to its own site's folder."
         )
-    ties = np.empty((0, 4))
-    for anchor in anchors:
-        near = reach & anchor.footprint.buffer(GNSS_REACH_M) & (source.footprint | anchor.footprint)
-        tiles = probes(near, max(gsd_m, anchor.grid.gsd_m))
-        ties = np.concatenate(
-            pool.map(partial(match_probe, source, anchor), tiles, f"{name}: locating", False)
-        )
-        if len(ties):
-            break
-    unmatched = PlacementError(
+
+    def on_stable_ground(ties: Array) -> Array:
+        return ties if stable is None else ties[shapely.contains_xy(stable, *ties[:, :2].T)]
+
+    aligner = Aligner(source, anchors, pool, name)
+    if first := aligner.first_ties():
+        rough, ties = first[0], on_stable_ground(first[1])
+        if len(ties) >= ENOUGH_TIES:
+            alignment = aligner.fitted(ties, moving)
+            if alignment.error_m < GOOD_ERROR_PX * source.grid.gsd_m:
+                return alignment
+        if len(first[1]) >= LEAST_TIES:
+            rough = aligner.fit(first[1], 512 * source.grid.gsd_m, 3.0, 8)
+        if len(ties := on_stable_ground(aligner.ties(rough, 1))) >= LEAST_TIES:
+            return aligner.fitted(ties, moving)
+    raise PlacementError(
         f"{name} cannot be aligned: its ground matches none of the site's other surveys. Check "
         "that it shows this site, in focus, and is georeferenced to within 10 m."
     )
-    if not len(ties):
-        raise unmatched
-    bounds = source.footprint.buffer(np.abs(ties[:, 2:]).max() + 1).bounds
-    rough = fit_field(ties[:, :2], ties[:, 2:], bounds, 1024 * gsd_m, 3.0, 8 * gsd_m)
-
-    batches = in_batches(source.grid.patches_over(placed(source.footprint, rough)))
-    ties = np.concatenate(
-        pool.map(partial(tie_patches, source, anchors, rough), batches, f"{name}: aligning", False)
-    )
-    if stable is not None:
-        ties = ties[shapely.contains_xy(stable, ties[:, 0], ties[:, 1])]
-    if len(ties) < LEAST_TIES:
-        raise unmatched
-    extent_m = max(np.subtract(bounds[2:], bounds[:2]))
-    cell_m, stiffness = (
-        (extent_m / 5, len(ties) / 1000) if moving else (PAVEMENT_CELL_PX * gsd_m, 0.3)
-    )
-    fit = partial(fit_field, bounds_m=bounds, cell_m=cell_m, stiffness=stiffness, noise=gsd_m)
-    held_out = np.arange(len(ties)) % 7 == 0
-    placement = fit(ties[~held_out, :2], ties[~held_out, 2:])
-    misses_m = np.linalg.norm(placement(ties[held_out, :2]) - ties[held_out, 2:], axis=1)
-    return Alignment(placement, float(np.median(misses_m)))
 
 
 def placed(footprint: shapely.Geometry, placement: Field) -> shapely.Geometry:

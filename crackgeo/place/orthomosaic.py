@@ -22,11 +22,11 @@ from crackgeo.errors import InputError
 from crackgeo.files import read_text
 from crackgeo.place.fields import Field
 from crackgeo.place.frames import utm_zone
-from crackgeo.place.source import NODATA_GREY, Picture, warp
+from crackgeo.place.source import NODATA_GREY, SHRINK_FROM, Picture, warp
 from crackgeo.place.tiles import Grid, Tile
 
 KERNEL_PX = 3
-SHRINK_FROM = 1.4  # onto pixels this much larger, interpolating alone would alias
+GDAL_SHRINKS_FROM = 5  # it is slower than OpenCV, but uses overviews and little memory
 BORDER_LEVELS = 3  # JPEG leaves a plain border this uneven
 LEAST_BORDER_PX = 25
 RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -181,7 +181,7 @@ class Orthomosaic:
         if (high <= low).any():
             return Picture.empty(tile)
         shrink = tile.gsd_m / self.grid.gsd_m
-        size = np.ceil((high - low) / (shrink if shrink > SHRINK_FROM else 1)).astype(int)
+        size = np.ceil((high - low) / (shrink if shrink >= GDAL_SHRINKS_FROM else 1)).astype(int)
         window, shape = Window(*low, *(high - low)), (size[1], size[0])
         if self.view_band:
             view = raster.read(self.view_band, window=window, out_shape=shape)
@@ -197,12 +197,14 @@ class Orthomosaic:
             bands = (
                 (np.nan_to_num(bands) * (255 / self.white)).clip(0, 255).round().astype(np.uint8)
             )
-        mapping = tile.fill((col_row - low) * size / (high - low) - 0.5)
-        rgb = cv2.merge(list(bands))
+        stored, zoom = Picture(cv2.merge(list(bands)), view), size / (high - low)
         if self.border is not None:
-            view[outside(rgb, self.border) > 0] = 0
-        rgb = warp(rgb, mapping)
-        inner = cv2.erode(view, np.ones((KERNEL_PX, KERNEL_PX), np.uint8))
+            view[outside(stored.rgb, self.border) > 0] = 0
+        if SHRINK_FROM < shrink < GDAL_SHRINKS_FROM and size.min() > 2 * shrink:
+            stored, zoom = stored.resized(1 / shrink), zoom / shrink
+        mapping = tile.fill((col_row - low) * zoom - 0.5)
+        rgb = warp(stored.rgb, mapping)
+        inner = cv2.erode(stored.view, np.ones((KERNEL_PX, KERNEL_PX), np.uint8))
         view = warp(inner, mapping, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         if not view.all():
             rgb[view == 0] = NODATA_GREY

@@ -10,10 +10,12 @@ import numpy as np
 import shapely
 
 from crackgeo.arrays import Array, Image, Mask
+from crackgeo.place import chips
 from crackgeo.place.fields import Field
 from crackgeo.place.tiles import Grid, Tile
 
 NODATA_GREY = 114
+SHRINK_FROM = 1.4  # onto pixels this much larger, interpolating alone would alias
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,17 @@ class Picture:
         shape = (tile.rows, tile.cols)
         return cls(np.full((*shape, 3), NODATA_GREY, np.uint8), np.zeros(shape, np.uint8))
 
+    def resized(self, zoom: float) -> "Picture":
+        """About the top left corner. Pixels that draw on no data become no data."""
+        rgb, inner = self.rgb, cv2.erode(self.view, np.ones((3, 3), np.uint8))
+        if (whole := int(1 / zoom + 1e-6)) > 1:  # OpenCV averages far faster by a whole number
+            rgb = cv2.resize(rgb, None, fx=1 / whole, fy=1 / whole, interpolation=cv2.INTER_AREA)
+        rest = zoom * max(whole, 1)
+        method = cv2.INTER_CUBIC if rest * SHRINK_FROM >= 1 else cv2.INTER_AREA
+        rgb = cv2.resize(rgb, None, fx=rest, fy=rest, interpolation=method)
+        size = rgb.shape[1::-1]
+        return Picture(rgb, cv2.resize(inner, size, interpolation=cv2.INTER_NEAREST_EXACT))
+
     @cached_property
     def valid(self) -> Mask:
         return self.view > 0
@@ -37,13 +50,16 @@ class Picture:
         table = np.log(np.arange(256, dtype=np.float32) + 8)
         return cv2.LUT(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY), table)
 
+    @cached_property
+    def texture(self) -> Array:
+        return chips.texture(self.log_grey, self.valid)
+
 
 def warp(
     image: Array, col_row: Array, method: int = cv2.INTER_CUBIC, border: int = cv2.BORDER_REPLICATE
 ) -> Array:
     """The image's values at `col_row` (rows, cols, 2)."""
-    mapping = np.ascontiguousarray(col_row, np.float32)
-    return cv2.remap(image, mapping, None, method, borderMode=border)
+    return cv2.remap(image, np.asarray(col_row, np.float32), None, method, borderMode=border)
 
 
 def crispness(grey: Array) -> float:
@@ -61,3 +77,19 @@ class Source(Protocol):
 
     def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
         """The ground at `xy` in the site's frame lies at `xy + placement(xy)` in the survey's."""
+
+
+class Placed(Protocol):
+    """A survey that is already in the site's frame."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def footprint(self) -> shapely.Geometry: ...
+
+    def nearest(self, tile: Tile) -> Tile:
+        """The tile, moved by under a pixel so that its corner is a stored pixel's."""
+
+    def sketch(self, tile: Tile) -> Picture:
+        """The picture of `nearest(tile)`."""

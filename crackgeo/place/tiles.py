@@ -47,14 +47,17 @@ class Tile:
         cols, rows = self.cols + 2 * margin_px, self.rows + 2 * margin_px
         return Tile(self.west_m - margin_m, self.north_m + margin_m, self.gsd_m, cols, rows)
 
+    @property
+    def corner_m(self) -> Points:
+        return np.array([self.west_m, self.north_m])
+
     def snapped(self, xy_m: Points, side_px: int) -> "Tile":
         """A square about a place, on this tile's own pixels."""
         west_m, north_m = self.to_world(np.round(self.to_pixels(xy_m)) - side_px // 2 - 0.5)
         return Tile(west_m, north_m, self.gsd_m, side_px, side_px)
 
     def to_world(self, col_row: Points) -> Points:
-        corner = np.array([self.west_m, self.north_m])
-        return np.asarray(corner + (col_row + 0.5) * (self.gsd_m, -self.gsd_m), float)
+        return np.asarray(self.corner_m + (col_row + 0.5) * (self.gsd_m, -self.gsd_m), float)
 
     def to_pixels(self, xy_m: Points) -> Points:
         return np.asarray((xy_m - (self.west_m, self.north_m)) / (self.gsd_m, -self.gsd_m) - 0.5)

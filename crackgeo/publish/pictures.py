@@ -11,9 +11,8 @@ import shapely
 from crackgeo.arrays import Image
 from crackgeo.files import write_bytes
 from crackgeo.labels.examples import as_jpeg
-from crackgeo.patches.imagery import Imagery
-from crackgeo.place.fields import Field
-from crackgeo.place.tiles import Tile
+from crackgeo.patches.imagery import THUMBNAIL_PX, Imagery
+from crackgeo.place.tiles import PATCH_PX, Tile
 from crackgeo.publish.styles import BLUE, GREEN, RED
 
 SIDE_PX = 360
@@ -68,7 +67,7 @@ class Pair:
         )
         halves = []
         for text, imagery in self.dated_imagery.items():
-            (picture,) = imagery.draw([tile], Field.no_shift())
+            picture = imagery.sketch(tile)
             stroke(picture.rgb, tile, self.lines.buffer(11 * tile.gsd_m).boundary, self.rgb, 1)
             caption(picture.rgb, text, 12, 24)
             halves.append(picture.rgb)
@@ -89,8 +88,12 @@ def site_map(
 ) -> bytes:
     """`marks` are numbered from 1."""
     bounds = imagery.footprint.bounds
-    tile = Tile.around(bounds, max(np.subtract(bounds[2:], bounds[:2])) / MAP_PX).grown(40)
-    (picture,) = imagery.draw([tile], Field.no_shift())
+    gsd_m = max(np.subtract(bounds[2:], bounds[:2])) / MAP_PX
+    overview_m = imagery.grid.gsd_m * PATCH_PX / THUMBNAIL_PX
+    if overview_m / 2 < gsd_m < overview_m:  # a slightly smaller map spares reading every patch
+        gsd_m = 1.01 * overview_m
+    tile = Tile.around(bounds, gsd_m).grown(40)
+    picture = imagery.sketch(tile)
     image = np.where(picture.valid[..., None], picture.rgb, np.uint8(255))
     stroke(image, tile, cracks, GREEN, 2)
     for shapes, rgb, width_px in (extended, RED, 5), (new, BLUE, 3):

@@ -6,6 +6,7 @@ from itertools import accumulate
 import geopandas as gpd
 
 from crackgeo.compare.history import next_chapter, nothing_known
+from crackgeo.compare.linking import on_traced_line
 from crackgeo.compare.look_back import Archive
 from crackgeo.compare.registry import Registry
 from crackgeo.compare.visit import Visit
@@ -46,7 +47,12 @@ def write(surveys: list[SurveyRecord], setting: Setting) -> None:
         read_table(store.survey_folder(survey.key), n) for n in ("stations", "boxes")
     )
     *pictures, today = (store.imagery(one, setting.crs) for one in surveys)
-    site = setting.site
+    site, stations["traced_at"] = setting.site, -1
+    if earlier:
+        last = read_table(store.survey_folder(earlier[-1].key), "stations")
+        stations.loc[on_traced_line(stations, last, survey.grid.gsd_m), "traced_at"] = (
+            len(earlier) - 1
+        )
     visit = Visit(
         stations=stations,
         boxes=gpd.GeoDataFrame(boxes),

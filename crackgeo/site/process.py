@@ -23,7 +23,7 @@ from crackgeo.place.fields import Field
 from crackgeo.place.flights.flight import Flight
 from crackgeo.place.flights.solving import solve_flight
 from crackgeo.place.frames import require_true_scale
-from crackgeo.place.source import Source
+from crackgeo.place.source import Placed, Source
 from crackgeo.place.tiled import open_rasters
 from crackgeo.site import quality
 from crackgeo.site.intake import require_fine_enough
@@ -75,7 +75,7 @@ def place(
     require_fine_enough(survey, source.grid.gsd_m)
     placement, error_m = Field.no_shift(), None
     if anchors:
-        placed: list[Source] = [store.imagery(anchor, crs) for anchor in anchors]
+        placed: list[Placed] = [store.imagery(anchor, crs) for anchor in anchors]
         alignment = align(source, placed, stable, site.may_move, pool, survey.name)
         placement, error_m = alignment.placement, alignment.error_m
     require_true_scale(crs, source.grid.west_m, source.grid.north_m)

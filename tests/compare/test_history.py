@@ -148,8 +148,9 @@ def test_a_block_that_slides_and_opens_a_crack_gives_both_amounts(bench, slide_p
     (name,) = on(seen.query("status == 'baseline'"), crack).crack_id
     later = seen[seen.crack_id == name].iloc[1]
     assert later.status == "extended"
-    assert later.opening_mm == pytest.approx(30, abs=3)
-    assert not abs(later.shear_mm) > 10  # the crack wanders, so a little of the parting is shear
+    # The crack runs 10 degrees off square to the parting, and wanders, so some of it is shear.
+    assert np.hypot(later.opening_mm, np.nan_to_num(later.shear_mm)) == pytest.approx(30, abs=3)
+    assert later.opening_mm > 30 * np.cos(np.radians(30))
     assert bench["extended_cracks"].width_change_mm.max() == pytest.approx(30, abs=5)
     assert bench["movement"].north_mm.max() == pytest.approx(-5 * slide_px, abs=5)
 

@@ -12,7 +12,7 @@ import pandas as pd
 import shapely
 
 from crackgeo.arrays import Array
-from crackgeo.place.correspondence import texture
+from crackgeo.place.chips import texture
 from crackgeo.place.fields import Field
 from crackgeo.place.flights.shots import Shot, read_photo
 from crackgeo.place.source import warp

@@ -1,0 +1,59 @@
+"""Find roughly where a survey lies on another, by features, across any error of GNSS."""
+
+import cv2
+import numpy as np
+import shapely
+
+from crackgeo.arrays import Array, Points
+from crackgeo.place.fields import Field
+from crackgeo.place.source import Picture, Placed, Source
+from crackgeo.place.tiles import Tile
+
+GNSS_REACH_M = 10.0
+PROBE_PX = 1400
+MOST_PROBES = 24
+LEAST_PROBE_MATCHES = 15
+
+
+def probes(overlap: shapely.Geometry, gsd_m: float) -> list[Tile]:
+    """Coarse tiles over the shared ground, each wide enough to span a GNSS error."""
+    west, south, east, north = overlap.bounds
+    wanted_m = max(4 * gsd_m, 3 * GNSS_REACH_M / PROBE_PX)
+    probe_gsd_m = max(min(wanted_m, max(east - west, north - south) / PROBE_PX), 2 * gsd_m)
+    across, down = (
+        int(np.ceil(s / probe_gsd_m / PROBE_PX - 0.2)) or 1 for s in (east - west, north - south)
+    )
+    xs, ys = np.linspace(west, east, across + 1), np.linspace(south, north, down + 1)
+    tiles = [
+        Tile.around((xs[i], ys[j], xs[i + 1], ys[j + 1]), probe_gsd_m)
+        for i in range(across)
+        for j in range(down)
+    ]
+    tiles = [tile for tile in tiles if overlap.intersects(tile.outline)]
+    return tiles[:: -(-len(tiles) // MOST_PROBES)]
+
+
+def features(picture: Picture, tile: Tile) -> tuple[Points, Array]:
+    grey = (128 + 50 * picture.texture).clip(0, 255).astype(np.uint8)
+    keys, descriptors = cv2.SIFT.create(5000).detectAndCompute(grey, picture.view)
+    return tile.to_world(np.reshape([key.pt for key in keys], (-1, 2))), descriptors
+
+
+def match_probe(source: Source, anchor: Placed, tile: Tile) -> Array:
+    """Rows of x, y in the site's frame and the shift from there to the survey."""
+    site_m, wanted = features(anchor.sketch(tile), anchor.nearest(tile))
+    own_m, offered = features(next(source.draw([tile], Field.no_shift())), tile)
+    if min(len(site_m), len(own_m)) < LEAST_PROBE_MATCHES:
+        return np.empty((0, 4))
+    pairs = cv2.BFMatcher().knnMatch(wanted, offered, k=2)
+    clear = [(a.queryIdx, a.trainIdx) for a, b in pairs if a.distance < 0.85 * b.distance]
+    if len(clear) < LEAST_PROBE_MATCHES:
+        return np.empty((0, 4))
+    site_m, own_m = site_m[[a for a, _ in clear]], own_m[[b for _, b in clear]]
+    matrix, inliers = cv2.estimateAffinePartial2D(
+        tile.to_pixels(site_m), tile.to_pixels(own_m), ransacReprojThreshold=6, maxIters=20_000
+    )
+    agreed = inliers.ravel() > 0
+    if agreed.sum() < LEAST_PROBE_MATCHES or np.abs(matrix[:, :2] - np.eye(2)).max() > 0.35:
+        return np.empty((0, 4))
+    return np.hstack([site_m[agreed], (own_m - site_m)[agreed]])
