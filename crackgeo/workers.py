@@ -16,11 +16,9 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, Nanny, Scheduler, SpecCluster
 from distributed.system import MEMORY_LIMIT
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress
 
 from crackgeo.errors import ClusterError, InputError
+from crackgeo.progress import counting
 
 Device = Literal["auto", "cpu", "cuda"]
 Batch = TypeVar("Batch")
@@ -32,7 +30,6 @@ TELL_EVERY_S = 2
 LOOPBACK = "127.0.0.1"
 # By Dask's default, each freed image goes back to the system, and a sixth of the time with it.
 MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
-console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 class Pool(Protocol):
@@ -154,8 +151,6 @@ class Workers:
             )
             for batch in batches
         ]
-        if not console.is_terminal:
-            console.print(label)
         try:
             self.watch(futures, label, *resources)
             return list(self.client.gather(futures))
@@ -168,12 +163,12 @@ class Workers:
         for future in futures:
             future.add_done_callback(finished.put)
         count, told_at = 0, (served_at := time.monotonic())
-        with Progress(console=console, disable=not console.is_terminal) as progress:
-            bar = progress.add_task(escape(label), total=len(futures))
+        with counting(label, len(futures)) as advance:
             while count < len(futures):
                 with suppress(Empty):
                     check(finished.get(timeout=TELL_EVERY_S))
-                    progress.update(bar, completed=(count := count + 1))
+                    advance()
+                    count += 1
                 if (now := time.monotonic()) > told_at + TELL_EVERY_S:
                     self.on_progress(label, count / len(futures))
                     told_at, served_at = now, now if self.offers(*resources) else served_at

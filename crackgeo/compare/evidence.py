@@ -22,6 +22,7 @@ LEAST_SIDE_CORRELATION = 0.3
 SEAM_PX = 6
 BLURS_PX = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
 ACROSS_PX = np.arange(-16, 17)
+WIDEST_PROFILED_PX = 20  # across anything wider, the profile is stretched to match
 WINDOW_PX, CONTEXT_PX = 192, 32  # the tracer looks again only in windows, with this much around
 STILL_DARK = 0.7  # a line that was this dark before was there, whatever the tracer would say
 LEAST_DOUBT = 0.3
@@ -41,7 +42,7 @@ class Lines:
         normals = normals_of(points, neighbour_means(points, 7))
         flips = np.cumsum((normals * np.roll(normals, 1, axis=0)).sum(axis=1) < 0)
         normals[flips % 2 == 1] *= -1  # left and right stay the same along a path
-        widths_px = np.nan_to_num(along(paths, widths_px, 8), nan=2.0).clip(max=20)
+        widths_px = np.nan_to_num(along(paths, widths_px, 8), nan=2.0)
         return cls(points, normals, paths, widths_px)
 
 
@@ -113,9 +114,10 @@ def flanks(
 
 def depths(picture: Picture, points: Points, lines: Lines) -> Array:
     """How much darker the line is than the ground on its left and on its right, as a share."""
-    profiles = sample(picture.log_grey, across(points, lines.normals, ACROSS_PX))
+    stretch = np.maximum(lines.widths_px / WIDEST_PROFILED_PX, 1)[:, None]
+    profiles = sample(picture.log_grey, across(points, stretch * lines.normals, ACROSS_PX))
     profiles = along(lines.paths, profiles, 5)
-    clear_px = np.minimum(lines.widths_px[:, None] / 2 + 2, 12)
+    clear_px = lines.widths_px[:, None] / stretch / 2 + 2
     sides = [(way * ACROSS_PX >= clear_px) & (way * ACROSS_PX <= clear_px + 6) for way in (-1, 1)]
     ground = np.column_stack([(profiles * side).sum(axis=1) / side.sum(axis=1) for side in sides])
     return np.asarray(ground - profiles[:, np.abs(ACROSS_PX) <= 1].min(axis=1, keepdims=True))

@@ -39,10 +39,11 @@ COLUMNS = ["x", "y", "path", "step_m", "score", "width_mm", "darkness_mm"]
 def traced(ridges: pd.DataFrame, frame: Tile) -> pd.DataFrame:
     """Stations along every ridge. `frame` is the tile whose pixels `ridges` counts in."""
     pixels = ridges[["col", "row"]].to_numpy(float)
-    lines = skeleton.bridged(skeleton.without_spurs(skeleton.chains(pixels)))
+    tree, breadths_px = KDTree(pixels), ridges["breadth_px"].to_numpy()
+    lines = skeleton.without_spurs(skeleton.chains(tree), lambda at: breadths_px[tree.query(at)[1]])
+    lines = skeleton.bridged(lines)
     if not len(lines):
         return pd.DataFrame(np.empty((0, len(COLUMNS))), columns=COLUMNS).astype({"path": int})
-    tree = KDTree(pixels)
     points, paths = skeleton.vertices(lines)
     free = ~pd.DataFrame(points).duplicated(keep=False).to_numpy()  # junctions must stay shared
     nudges = ridges[["d_col", "d_row"]].to_numpy()[tree.query(points)[1]] * free[:, None]
@@ -61,7 +62,8 @@ def traced(ridges: pd.DataFrame, frame: Tile) -> pd.DataFrame:
     at = np.column_stack([np.interp(wanted, distance, axis) for axis in corners.T])
 
     away, nearest = tree.query(at)
-    measured, on_ridge = ridges.iloc[nearest], np.where(away < 2.5, 1, np.nan)
+    on_ridge = np.where(away < np.maximum(2.5, breadths_px[nearest] / 6), 1, np.nan)
+    measured = ridges.iloc[nearest]
     values = (
         *frame.to_world(at).T,
         paths,

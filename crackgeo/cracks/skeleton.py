@@ -1,5 +1,7 @@
 """Ridge pixels to smooth lines. All of a survey is joined at once, so patches leave no mark."""
 
+from collections.abc import Callable
+
 import numpy as np
 import shapely
 from scipy.spatial import KDTree
@@ -18,12 +20,15 @@ def merged(lines: Array) -> Array:
     return np.asarray(shapely.get_parts(whole))
 
 
-def chains(pixels: Points) -> Array:
-    tree = KDTree(pixels)
+def chains(tree: KDTree) -> Array:
+    """Lines through the tree's pixels."""
+    pixels = tree.data
     a, b = (pixels[end] for end in tree.query_pairs(1.5, output_type="ndarray").T)
     # A diagonal step is a shortcut, not a link, where its two pixels share a straight neighbour.
-    corners = (np.column_stack([a[:, 0], b[:, 1]]), np.column_stack([b[:, 0], a[:, 1]]))
-    shortcut = (a != b).all(axis=1) & np.any([tree.query(c)[0] == 0 for c in corners], axis=0)
+    shortcut = (a != b).all(axis=1)
+    corners = np.stack([a, b], axis=1)[shortcut]
+    corners[..., 1] = corners[:, ::-1, 1].copy()
+    shortcut[shortcut] = (tree.query(corners, distance_upper_bound=0.5)[0] == 0).any(axis=1)
     return merged(shapely.linestrings(np.stack([a, b], axis=1)[~shortcut]))
 
 
@@ -40,9 +45,11 @@ def ends(lines: Array) -> tuple[Points, Array]:
     return points, (meeting[node] == 1).reshape(-1, 2)
 
 
-def without_spurs(lines: Array) -> Array:
-    tips = ends(lines)[1].sum(axis=1)
-    return merged(lines[(tips != 1) | (shapely.length(lines) >= SPUR_PX)])
+def without_spurs(lines: Array, breadth_at: Callable[[Points], Array]) -> Array:
+    """Thinning a broad trace leaves a spur to each of its corners."""
+    points, is_tip = ends(lines)
+    shortest_px = np.maximum(SPUR_PX, 1.5 * breadth_at(points).max(axis=1))
+    return merged(lines[(is_tip.sum(axis=1) != 1) | (shapely.length(lines) >= shortest_px)])
 
 
 def bridged(lines: Array) -> Array:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
 from crackgeo.arrays import Array, Image, Points
-from crackgeo.detect.runtime import Models
+from crackgeo.detect.runtime import Models, Network
 from crackgeo.place.source import NODATA_GREY, SHRINK_FROM
 
 SUPPRESSION_IOU = 0.6
@@ -29,14 +30,17 @@ def padded(images: list[Image], border: int) -> Array:
     return np.stack([cv2.copyMakeBorder(i, 0, below, 0, right, border, value=grey) for i in images])
 
 
+def outputs(models: Models, network: Network, images: list[Image], border: int) -> Iterator[Any]:
+    """Per image. A GPU wants the whole batch; a CPU is faster on what fits its cache."""
+    for group in [images] if models.cuda and images else [[image] for image in images]:
+        yield from zip(*network(padded(group, border)), strict=True)
+
+
 def crack_probability(models: Models, images: list[Image]) -> list[Array]:
-    # A GPU wants the whole batch; a CPU is faster on what fits its cache, and on one shape.
-    groups = [images] if models.cuda and images else [[image] for image in images]
-    tracer = models.network(models.tracer)
+    found = outputs(models, models.network(models.tracer), images, cv2.BORDER_REPLICATE)
     return [
-        chance[: len(group[0]), : group[0].shape[1]]
-        for group in groups
-        for chance in tracer(padded(group, cv2.BORDER_REPLICATE))[0]
+        chance[: len(image), : image.shape[1]]
+        for image, (chance,) in zip(images, found, strict=True)
     ]
 
 
@@ -47,12 +51,11 @@ def find_boxes(
     size = np.maximum((full * zoom).round(), 1).astype(int)
     method = cv2.INTER_AREA if zoom * SHRINK_FROM < 1 else cv2.INTER_LINEAR
     small = [cv2.resize(image, size.tolist(), interpolation=method) for image in images]
-    batch = padded(small, cv2.BORDER_CONSTANT)
-    candidates, is_drone = models.network(models.detector, view)(batch)
+    found = outputs(models, models.network(models.detector, view), small, cv2.BORDER_CONSTANT)
     classes = np.array(models.detector.card.classes)
     return [
         suppressed(rows.T, classes, min_score, full / size, "drone" if drone else "ground")
-        for rows, drone in zip(candidates, is_drone, strict=True)
+        for rows, drone in found
     ]
 
 

@@ -1,57 +1,78 @@
 """Detection over a survey's patches. Tasks take cells and leave vectors on disk, never images."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import cv2
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
+from crackgeo.arrays import Array
 from crackgeo.detect.networks import crack_probability, find_boxes
 from crackgeo.detect.ridges import ridge_pixels
 from crackgeo.detect.runtime import Models
 from crackgeo.files import atomically
 from crackgeo.patches.imagery import Imagery
-from crackgeo.place.tiles import PATCH_PX, in_batches
+from crackgeo.place.source import Picture, Source
+from crackgeo.place.tiles import PATCH_PX, Cell, in_batches
 from crackgeo.workers import Pool
 
 HALO_PX = 32
+GAPING_PX, FAR_SHRINK = 20, 3
+WIDEST_CRACK_M = {"pavement": 0.06, "slope": 0.25}  # that is worth a second look
+
+
+def with_gaping(models: Models, pictures: list[Picture], chances: list[Array]) -> Iterator[Array]:
+    """The tracer loses a crack that is very wide in pixels, but finds it from farther away."""
+    small = [picture.resized(1 / FAR_SHRINK).rgb for picture in pictures]
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (GAPING_PX // FAR_SHRINK | 1,) * 2)
+    for chance, far in zip(chances, crack_probability(models, small), strict=True):
+        broad = cv2.morphologyEx(far, cv2.MORPH_OPEN, disc)
+        yield np.maximum(chance, cv2.resize(broad, chance.shape[::-1]))
+
+
+def ridges_of(models: Models, cell: Cell, picture: Picture, chance: Array) -> pd.DataFrame:
+    """Counted in the survey's grid."""
+    ridges = ridge_pixels(picture, chance, models.tracer.card.threshold, HALO_PX)
+    ridges[["col", "row"]] += np.multiply(cell, PATCH_PX) - HALO_PX
+    return ridges
+
+
+def boxes_of(
+    imagery: Imagery | Source, models: Models, cells: Sequence[Cell], pictures: list[Picture]
+) -> gpd.GeoDataFrame:
+    """In world coordinates. A box belongs to the patch that holds its centre."""
+    card, images, tables = models.detector.card, [picture.rgb for picture in pictures], []
+    found = find_boxes(models, images, card.zoom_for(imagery.grid.gsd_m), card.threshold, "drone")
+    for cell, some in zip(cells, found, strict=True):
+        core = imagery.grid.patch(*cell)
+        corners_m = core.grown(HALO_PX).to_world(some.corners_px - 0.5)
+        centres_m = corners_m.mean(axis=1)
+        ours = core.holds(centres_m) & shapely.contains_xy(imagery.footprint, *centres_m.T)
+        tables.append((some.labels[ours], some.scores[ours], corners_m[ours]))
+    labels, scores, corners_m = map(np.concatenate, zip(*tables, strict=True))
+    columns = {"label": labels, "score": scores, "view": "drone"}
+    return gpd.GeoDataFrame(columns, geometry=shapely.polygons(corners_m))
 
 
 def detect_batch(
-    imagery: Imagery, models: Models, scratch: Path, cells: list[tuple[int, int]]
+    imagery: Imagery, models: Models, scratch: Path, cells: list[Cell]
 ) -> tuple[pd.DataFrame, gpd.GeoDataFrame]:
-    """Ridge pixels, counted in the survey's grid, and boxes in world coordinates."""
     ridge_file, box_file = (
         scratch / f"{cells[0][0]}_{cells[0][1]}.{n}" for n in ("ridges", "boxes")
     )
     if box_file.exists():
         return pd.read_parquet(ridge_file), gpd.read_parquet(box_file)
 
-    ridges, boxes, card = [], [], models.detector.card
-    # A GPU wants the whole batch; a CPU is faster on what fits its cache.
-    for group in [cells] if models.cuda else [[cell] for cell in cells]:
-        tiles = [imagery.grid.patch(*cell).grown(HALO_PX) for cell in group]
-        pictures = [imagery.read(tile) for tile in tiles]
-        images = [picture.rgb for picture in pictures]
-        chances = crack_probability(models, images)
-        found = find_boxes(
-            models, images, card.zoom_for(imagery.grid.gsd_m), card.threshold, "drone"
-        )
-        for cell, tile, picture, chance, some in zip(
-            group, tiles, pictures, chances, found, strict=True
-        ):
-            pixels = ridge_pixels(picture, chance, models.tracer.card.threshold, HALO_PX)
-            pixels[["col", "row"]] += np.multiply(cell, PATCH_PX) - HALO_PX
-            ridges.append(pixels)
-            corners_m = tile.to_world(some.corners_px - 0.5)
-            centres_m = corners_m.mean(axis=1)
-            ours = imagery.grid.patch(*cell).holds(centres_m)
-            ours &= shapely.contains_xy(imagery.footprint, *centres_m.T)
-            columns = {"label": some.labels, "score": some.scores, "view": some.view}
-            boxes.append(gpd.GeoDataFrame(columns, geometry=shapely.polygons(corners_m))[ours])
-    tables = pd.concat(ridges, ignore_index=True), pd.concat(boxes, ignore_index=True)
+    pictures = [imagery.read(imagery.grid.patch(*cell).grown(HALO_PX)) for cell in cells]
+    chances = crack_probability(models, [picture.rgb for picture in pictures])
+    if GAPING_PX * imagery.grid.gsd_m < WIDEST_CRACK_M[models.surface]:
+        chances = list(with_gaping(models, pictures, chances))
+    ridges = map(partial(ridges_of, models), cells, pictures, chances)
+    tables = pd.concat(ridges, ignore_index=True), boxes_of(imagery, models, cells, pictures)
     for table, path in zip(tables, (ridge_file, box_file), strict=True):
         with atomically(path) as draft:
             table.to_parquet(draft)

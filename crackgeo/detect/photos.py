@@ -24,7 +24,7 @@ from crackgeo.files import atomically, files_under, write_text
 from crackgeo.models.weights import WHOLE_VIEW_PX
 from crackgeo.photo_files import SUFFIXES, read_upright
 from crackgeo.place.tiles import PATCH_PX
-from crackgeo.workers import console
+from crackgeo.progress import console
 
 LINE_WIDTH_PX = 3
 

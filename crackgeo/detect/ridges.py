@@ -16,6 +16,7 @@ NEIGHBOURHOOD_PX = 6.0
 EVEN_LIGHT = 0.8  # with one side darker than this share of the other, a line runs along shade
 PROFILE_STEP_PX = 0.5
 PROFILE_OFFSETS_PX = np.arange(-18, 18.1, PROFILE_STEP_PX)
+BROADEST_PROFILED_PX = 16  # across a broader trace, the profile is stretched to match
 CENTRE = len(PROFILE_OFFSETS_PX) // 2
 
 
@@ -23,15 +24,17 @@ def faint_mask(probability: Array, threshold: float) -> Mask:
     return cv2.GaussianBlur(probability, (5, 5), 0.8) > FAINT_SHARE * threshold
 
 
-def thinned(mask: Mask) -> tuple[Array, Array]:
-    """The rows and columns of its skeleton. Runs of empty rows and columns are skipped."""
+def thinned(mask: Mask) -> tuple[Array, Array, Array]:
+    """Its skeleton's rows and columns, and its breadth there. Empty stretches are skipped."""
     rows, cols = (
         np.flatnonzero(np.convolve(mask.any(axis=axis), (1, 1, 1), "same")) for axis in (1, 0)
     )
     if not len(rows):
-        return rows, cols
-    at_rows, at_cols = np.nonzero(skeletonize(mask[rows][:, cols]))  # type: ignore[no-untyped-call]
-    return rows[at_rows], cols[at_cols]
+        return rows, cols, np.empty(0)
+    packed = mask[rows][:, cols]
+    at = np.nonzero(skeletonize(packed))  # type: ignore[no-untyped-call]
+    inland_px = cv2.distanceTransform(packed.view(np.uint8), cv2.DIST_L2, 3)[at]
+    return rows[at[0]], cols[at[1]], 2 * inland_px.clip(max=len(mask))
 
 
 def sample(image: Array, col_row: Points, method: int = cv2.INTER_LINEAR) -> Array:
@@ -132,17 +135,19 @@ def ridge_pixels(
 ) -> pd.DataFrame:
     """The ridges inside the halo. `d_col` and `d_row` lead from a pixel to the crack's middle."""
     inland = cv2.erode(picture.view, np.ones((2 * NODATA_MARGIN_PX + 1,) * 2, np.uint8)) > 0
-    rows, cols = thinned(faint_mask(probability, threshold) & inland)
+    rows, cols, breadth_px = thinned(faint_mask(probability, threshold) & inland)
     points = np.column_stack([cols, rows]).astype(float)
     means = neighbour_means(points, NEIGHBOURHOOD_PX)
     normals = normals_of(points, means)
+    stretch = np.maximum(means @ breadth_px / BROADEST_PROFILED_PX, 1)
+    ways = normals * stretch[:, None]
     grey = cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
 
     def profiles(middles: Points) -> Array:
-        return sample(grey, across(middles, normals, PROFILE_OFFSETS_PX), cv2.INTER_CUBIC)
+        return sample(grey, across(middles, ways, PROFILE_OFFSETS_PX), cv2.INTER_CUBIC)
 
     # Centre each profile on its own valley first, or averaging them would widen it.
-    offset = np.nan_to_num(valley(profiles(points))[2]).clip(-1.5, 1.5)
+    offset = np.nan_to_num(valley(profiles(points))[2]).clip(-1.5, 1.5) * stretch
     means_across = mean_profiles(profiles(points + offset[:, None] * normals), normals, means)
     width, darkness, _ = valley(means_across)
     score = cv2.dilate(probability, np.ones((3, 3), np.uint8))[rows, cols]
@@ -153,8 +158,9 @@ def ridge_pixels(
             "d_col": offset * normals[:, 0],
             "d_row": offset * normals[:, 1],
             "score": score * ~is_step(means_across),
-            "width_px": width,
-            "darkness_px": darkness,
+            "width_px": width * stretch,
+            "darkness_px": darkness * stretch,
+            "breadth_px": breadth_px,
         }
     )
     inside = ((points >= halo_px) & (points < np.subtract(probability.shape[::-1], halo_px))).all(

@@ -11,7 +11,7 @@ from crackgeo.labels.drawn import drawn_lines, reviewed_lines
 from crackgeo.labels.examples import Example
 from crackgeo.labels.folders import labelled_photos
 from crackgeo.labels.shards import read_shard
-from crackgeo.workers import console
+from crackgeo.progress import console
 
 
 def read_labels(paths: list[Path], imagery: Path | None, doing: str) -> Iterator[Example]:

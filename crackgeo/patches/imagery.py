@@ -19,7 +19,7 @@ from crackgeo.files import write_bytes, write_text
 from crackgeo.place.fields import Field
 from crackgeo.place.orthomosaic import GDAL_SHRINKS_FROM, Orthomosaic
 from crackgeo.place.source import Picture
-from crackgeo.place.tiles import PATCH_PX, Grid, Tile
+from crackgeo.place.tiles import PATCH_PX, Cell, Grid, Tile
 
 BANDS = ("Red", "Green", "Blue", "Alpha", "Undefined")  # the last says which photo a pixel is from
 MOSAIC = "mosaic.vrt"
@@ -56,7 +56,7 @@ def thumbnail(picture: Picture) -> bytes:
     return cv2.imencode(".png", np.dstack([small, view]))[1].tobytes()
 
 
-def write_overviews(folder: Path, thumbnails: dict[tuple[int, int], bytes]) -> None:
+def write_overviews(folder: Path, thumbnails: dict[Cell, bytes]) -> None:
     """So that QGIS need not open every patch to show the whole site."""
     first, last = np.min(list(thumbnails), axis=0), np.max(list(thumbnails), axis=0)
     cols, rows = (last - first + 1) * THUMBNAIL_PX
@@ -72,7 +72,7 @@ def write_overviews(folder: Path, thumbnails: dict[tuple[int, int], bytes]) -> N
         write_bytes(folder / f"{MOSAIC}.ovr", memory.read())
 
 
-def write_mosaic(folder: Path, grid: Grid, cells: list[tuple[int, int]], crs: str) -> None:
+def write_mosaic(folder: Path, grid: Grid, cells: list[Cell], crs: str) -> None:
     first, last = np.min(cells, axis=0), np.max(cells, axis=0)
     cols, rows = (last - first + 1) * PATCH_PX
     mosaic = Element("VRTDataset", rasterXSize=str(cols), rasterYSize=str(rows))
@@ -102,7 +102,7 @@ class Imagery:
     grid: Grid
     footprint: shapely.Geometry
 
-    def cells(self) -> list[tuple[int, int]]:
+    def cells(self) -> list[Cell]:
         cells = self.grid.patches_over(self.footprint)
         return [cell for cell in cells if (self.folder / patch_name(*cell)).exists()]
 
@@ -125,6 +125,12 @@ class Imagery:
                 cv2.merge(colours, picture.rgb[top:bottom, left:right])
                 picture.view[top:bottom, left:right] = view
         return picture
+
+    def whole(self, side_px: int) -> Tile:
+        """All of it at about this size, or at the overviews' if that is nearly as fine."""
+        bounds, overview_m = self.footprint.bounds, self.grid.gsd_m * PATCH_PX / THUMBNAIL_PX
+        gsd_m = max(np.subtract(bounds[2:], bounds[:2])) / side_px
+        return Tile.around(bounds, max(gsd_m, 1.01 * overview_m * (2 * gsd_m > overview_m)))
 
     def nearest(self, tile: Tile) -> Tile:
         """The tile, moved by under a pixel so that its corner is a stored pixel's."""

@@ -23,14 +23,14 @@ from crackgeo.patches.imagery import (
 from crackgeo.place.alignment import placed
 from crackgeo.place.fields import Field
 from crackgeo.place.source import Source
-from crackgeo.place.tiles import Grid, in_batches
+from crackgeo.place.tiles import Cell, Grid, in_batches
 from crackgeo.workers import Pool
 
 OUTLINE_PX = 8
 SAMPLES = np.s_[OUTLINE_PX // 2 :: OUTLINE_PX, OUTLINE_PX // 2 :: OUTLINE_PX]
 
 
-def outline(valid: Mask, cell: tuple[int, int]) -> shapely.Geometry:
+def outline(valid: Mask, cell: Cell) -> shapely.Geometry:
     """In the grid's pixels: whole numbers, so that neighbours' outlines join without slivers."""
     coarse = valid[SAMPLES]
     left, top = np.multiply(cell, len(valid))
@@ -44,8 +44,8 @@ def on_ground(outline_px: shapely.Geometry, grid: Grid) -> shapely.Geometry:
 
 
 def rectify_batch(
-    source: Source, placement: Field, folder: Path, crs: str, cells: list[tuple[int, int]]
-) -> dict[tuple[int, int], tuple[shapely.Geometry, bytes]]:
+    source: Source, placement: Field, folder: Path, crs: str, cells: list[Cell]
+) -> dict[Cell, tuple[shapely.Geometry, bytes]]:
     """Each patch's outline and thumbnail."""
     tiles = {cell: source.grid.patch(*cell) for cell in cells}
     done = Imagery(folder, crs, source.grid, source.footprint)

@@ -13,9 +13,9 @@ PIXELS_AT_ONCE = 200_000  # of search windows, so that they stay in the processo
 
 def texture(grey: Array, valid: Mask) -> Array:
     """Detail of even strength, so that a shadow's edge or a new crack counts no more than grit."""
-    detail = cv2.GaussianBlur(grey, (5, 5), 1.0)
+    detail: Array = cv2.GaussianBlur(grey, (5, 5), 1.0)
     detail -= cv2.blur(grey, (11, 11))
-    strength = cv2.blur(detail * detail, (13, 13))
+    strength: Array = cv2.blur(detail * detail, (13, 13))
     strength += np.float32(2e-5)
     detail /= np.sqrt(strength, out=strength)
     detail[~valid] = 0

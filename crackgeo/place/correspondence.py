@@ -84,7 +84,8 @@ def correspond(now: Picture, then: Picture) -> Correspondence:
         (now.texture, then.texture),
         block_centres(len(now.view), MARGIN_PX, BLOCK_PX),
     )
-    found, tried = np.zeros((*centres.shape[:2], 3)), []
+    found = np.zeros((*centres.shape[:2], 3))
+    tried: list[Points] = []
     shown = now.valid[centres[..., 1], centres[..., 0]]
 
     def guesses() -> Iterator[Points]:

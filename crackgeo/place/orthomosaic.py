@@ -17,7 +17,7 @@ from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
-from crackgeo.arrays import Array, Points
+from crackgeo.arrays import Array, Image, Points
 from crackgeo.errors import InputError
 from crackgeo.files import read_text
 from crackgeo.place.fields import Field
@@ -139,6 +139,18 @@ def outside(rgb: Array, level: int) -> Array:
     return cv2.dilate(joined.take(parts.astype(int)).view(np.uint8), np.ones((5, 5), np.uint8))
 
 
+def laid_on(tile: Tile, stored: Picture, col_row: Array) -> tuple[Image, Array]:
+    """`col_row` is the tile's lattice in the stored pixels. If those coincide, they are copied."""
+    offsets = col_row - tile.to_pixels(tile.lattice())
+    left, top = corner = offsets[0, 0].round().astype(int)
+    part = np.s_[top : top + tile.rows, left : left + tile.cols]
+    if np.abs(offsets - corner).max() < 0.01 and stored.view[part].shape == (tile.rows, tile.cols):
+        return stored.rgb[part], stored.view[part]
+    mapping = tile.fill(col_row)
+    view = warp(stored.view, mapping, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+    return warp(stored.rgb, mapping), view
+
+
 @dataclass(frozen=True)
 class Orthomosaic:
     path: Path
@@ -202,10 +214,8 @@ class Orthomosaic:
             view[outside(stored.rgb, self.border) > 0] = 0
         if SHRINK_FROM < shrink < GDAL_SHRINKS_FROM and size.min() > 2 * shrink:
             stored, zoom = stored.resized(1 / shrink), zoom / shrink
-        mapping = tile.fill((col_row - low) * zoom - 0.5)
-        rgb = warp(stored.rgb, mapping)
         inner = cv2.erode(stored.view, np.ones((KERNEL_PX, KERNEL_PX), np.uint8))
-        view = warp(inner, mapping, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+        rgb, view = laid_on(tile, Picture(stored.rgb, inner), (col_row - low) * zoom - 0.5)
         if not view.all():
             rgb[view == 0] = NODATA_GREY
         return Picture(rgb, view, {1: self.path.name})

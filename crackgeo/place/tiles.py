@@ -16,6 +16,7 @@ LATTICE_PX = 16
 BATCH_SIDE = 3
 
 Bounds = tuple[float, float, float, float]
+Cell = tuple[int, int]  # a patch's column and row
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Grid:
     def index_of(self, xy_m: Points) -> Array:
         return np.floor((self.patch(0, 0).to_pixels(xy_m) + 0.5) / PATCH_PX).astype(int)
 
-    def patches_over(self, ground: shapely.Geometry) -> list[tuple[int, int]]:
+    def patches_over(self, ground: shapely.Geometry) -> list[Cell]:
         if ground.is_empty:
             return []
         (left, bottom), (right, top) = self.index_of(np.reshape(ground.bounds, (2, 2)))
@@ -101,7 +102,7 @@ class Grid:
         return [cell for cell in cells if ground.intersects(self.patch(*cell).grown(-1).outline)]
 
 
-def in_batches(cells: list[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+def in_batches(cells: list[Cell]) -> list[list[Cell]]:
     """Neighbouring patches share photos and halos, so they go to one worker together."""
     blocks = defaultdict(list)
     for col, row in cells:

@@ -11,8 +11,8 @@ import shapely
 from crackgeo.arrays import Image
 from crackgeo.files import write_bytes
 from crackgeo.labels.examples import as_jpeg
-from crackgeo.patches.imagery import THUMBNAIL_PX, Imagery
-from crackgeo.place.tiles import PATCH_PX, Tile
+from crackgeo.patches.imagery import Imagery
+from crackgeo.place.tiles import Tile
 from crackgeo.publish.styles import BLUE, GREEN, RED
 
 SIDE_PX = 360
@@ -87,12 +87,7 @@ def site_map(
     imagery: Imagery, cracks: object, extended: object, new: object, marks: list[shapely.Point]
 ) -> bytes:
     """`marks` are numbered from 1."""
-    bounds = imagery.footprint.bounds
-    gsd_m = max(np.subtract(bounds[2:], bounds[:2])) / MAP_PX
-    overview_m = imagery.grid.gsd_m * PATCH_PX / THUMBNAIL_PX
-    if overview_m / 2 < gsd_m < overview_m:  # a slightly smaller map spares reading every patch
-        gsd_m = 1.01 * overview_m
-    tile = Tile.around(bounds, gsd_m).grown(40)
+    tile = imagery.whole(MAP_PX).grown(40)
     picture = imagery.sketch(tile)
     image = np.where(picture.valid[..., None], picture.rgb, np.uint8(255))
     stroke(image, tile, cracks, GREEN, 2)

@@ -9,9 +9,9 @@ import pandas as pd
 from rich.progress import track
 
 from crackgeo.errors import InputError
+from crackgeo.progress import console
 from crackgeo.simulate.plot import Crack, Plot
 from crackgeo.simulate.surveys import write_flight
-from crackgeo.workers import console
 
 DATES = (dt.date(2026, 3, 2), dt.date(2026, 5, 4), dt.date(2026, 8, 3))
 SITE = "demo-road"

@@ -23,7 +23,7 @@ from crackgeo.place.fields import Field
 from crackgeo.place.flights.flight import Flight
 from crackgeo.place.flights.solving import solve_flight
 from crackgeo.place.frames import require_true_scale
-from crackgeo.place.source import Placed, Source
+from crackgeo.place.source import Source
 from crackgeo.place.tiled import open_rasters
 from crackgeo.site import quality
 from crackgeo.site.intake import require_fine_enough
@@ -74,9 +74,9 @@ def place(
     source, findings = opened(survey, setting)
     require_fine_enough(survey, source.grid.gsd_m)
     placement, error_m = Field.no_shift(), None
-    if anchors:
-        placed: list[Placed] = [store.imagery(anchor, crs) for anchor in anchors]
-        alignment = align(source, placed, stable, site.may_move, pool, survey.name)
+    placed = {anchor.name: store.imagery(anchor, crs) for anchor in anchors}
+    if placed:
+        alignment = align(source, [*placed.values()], stable, site.may_move, pool, survey.name)
         placement, error_m = alignment.placement, alignment.error_m
     require_true_scale(crs, source.grid.west_m, source.grid.north_m)
 
@@ -89,6 +89,7 @@ def place(
     if heights:
         heights.save(folder / TERRAIN)
     findings += quality.of_imagery(imagery, error_m, area, anchors[0] if anchors else None)
+    findings += quality.of_repeats(imagery, placed)
     return PlacedSurvey(
         **dict(arrival),
         imagery_key=key,

@@ -17,6 +17,8 @@ WARN_COVERAGE = 0.8
 WARN_COARSER_TIMES = 2.0
 WARN_CRISPNESS = 0.45  # a sharp picture has about 1, and this after a blur of 1.7 px
 SAMPLES, SAMPLE_PX = 24, 128
+COMPARED_PX = 100
+SAME_LIGHT = 0.02
 
 Finding = tuple[bool, str]  # whether it is a warning, and what to say
 
@@ -38,6 +40,24 @@ def is_blurred(imagery: Imagery) -> bool:
     tiles = (imagery.grid.patch(0, 0).snapped(xy_m, SAMPLE_PX) for xy_m in spots_m.to_numpy())
     scores = [crispness(one.log_grey) for one in map(imagery.read, tiles) if one.valid.all()]
     return bool(scores and np.percentile(scores, 75) < WARN_CRISPNESS)
+
+
+def looks_the_same(imagery: Imagery, other: Imagery) -> bool:
+    """No two flights have the same light all over. An export in another format has."""
+    if not np.isclose(imagery.footprint.area, other.footprint.area, rtol=0.01):
+        return False
+    tile = imagery.whole(COMPARED_PX)
+    ours, theirs = imagery.sketch(tile), other.sketch(tile)
+    gaps = np.abs(ours.log_grey - theirs.log_grey)[ours.valid & theirs.valid]
+    return bool(gaps.size and np.percentile(gaps, 99.9) < SAME_LIGHT)
+
+
+def of_repeats(imagery: Imagery, others: dict[str, Imagery]) -> list[Finding]:
+    return [
+        (True, f"It shows the same picture as {name}. If it is that flight again, exclude it.")
+        for name, other in others.items()
+        if looks_the_same(imagery, other)
+    ][:1]
 
 
 def of_imagery(

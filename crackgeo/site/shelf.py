@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crackgeo.files import atomically, file_digest, write_bytes
+from crackgeo.progress import console
 from crackgeo.publish import reviews
 from crackgeo.publish.geopackage import content_digest, is_being_edited
 from crackgeo.site.records import Publication, SiteRecord
 from crackgeo.site.store import Store
-from crackgeo.workers import console
 
 
 def dated(path: Path, word: str) -> Path:

@@ -45,3 +45,17 @@ def test_forms(lines, form):
 def test_a_mean_along_a_path_stops_at_its_end_and_skips_gaps():
     means = along(np.array([4, 4, 4, 2, 2]), np.array([1, np.nan, 3, 10, 20]), 1)
     assert means.tolist() == [1, 2, 3, 15, 15]
+
+
+def test_a_gaping_crack_is_reported_new_with_its_width(bench):
+    widths_mm = (100, 150, 200)  # up to 40 px
+    planted = [
+        Crack.planted((0.8 + 1.2 * n, 0.6), 0, 1.8, (0, 1), (mm, mm))
+        for n, mm in enumerate(widths_mm)
+    ]
+    new = bench.fly(Plot((4.2, 3), tuple(planted), "slope"), 0, 1).run(surface="slope")[
+        "new_cracks"
+    ]
+    new = new.iloc[new.centroid.x.argsort()]
+    assert new.width_mm.tolist() == pytest.approx(widths_mm, rel=0.05)
+    assert new.length_m.tolist() == pytest.approx([1.8] * 3, rel=0.15)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import PIL.ImageFilter
+import pycolmap
 import pytest
 import rasterio
 import shapely
@@ -14,8 +15,12 @@ from scipy.spatial.transform import Rotation
 
 from crackgeo.catalog.photo_tags import Tags
 from crackgeo.place.flights.georeference import Ties, georeference
+from crackgeo.place.flights.shots import Shot, Solution
+from crackgeo.place.flights.wobble import steadied
 from crackgeo.simulate.plot import CRS, SOUTH_WEST_M, Crack, Plot
-from crackgeo.simulate.surveys import write_flight
+from crackgeo.simulate.surveys import NADIR, photograph, write_flight
+from crackgeo.simulate.surveys import tags as tags_at
+from crackgeo.simulate.textures import as_bytes
 
 CRACK = Crack.planted((5.2, 1.8), 5, 4.5, (1,), (20,))  # crosses both strips
 PLOT = Plot((11, 8), (CRACK,), surface="slope", gradient=0.3, seed=2)
@@ -123,3 +128,50 @@ def test_zlib_survives_pycolmap():
         subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120).strip()
         == "ok"
     )
+
+
+def test_two_groups_of_photos_that_share_no_ground_make_one_survey(bench):
+    cracks = [Crack.planted((east_m, 2.5), 20, 2.0, (1,), (20,)) for east_m in (4.5, 24)]
+    folder = bench.surveys / "2026-03-02"
+    write_flight(Plot((29, 8), tuple(cracks), "slope", seed=2), 0, folder, dt.date(2026, 3, 2), 0)
+    photos = sorted(folder.iterdir())
+    across = len(photos) // 3
+    for number, photo in enumerate(photos):
+        if 2 < number % across < across - 3:
+            photo.unlink()
+    found = bench.run(surface="slope")["cracks"]
+    assert len(bench["surveys"].explode()) == 2
+    for crack in cracks:
+        (row,) = found[found.hausdorff_distance(crack.line) < 0.15].itertuples()
+        assert row.length_m == pytest.approx(crack.line.length, rel=0.03)
+
+
+def test_photos_from_a_moving_vehicle_are_sent_to_detect(bench):
+    (folder := bench.surveys / "2026-03-02").mkdir()
+    plot = Plot((6, 12), (), "slope", gradient=0, seed=2)
+    ground, ahead = plot.appearance(0), Rotation.from_euler("x", 61, degrees=True) * NADIR
+    for number in range(7):
+        centre_m = np.array([*(SOUTH_WEST_M + (3, 0.35 * number)), 101.6])
+        exif, _ = tags_at(centre_m, 0, dt.datetime(2026, 3, 2, 10, 0, number))
+        photo = as_bytes(photograph(plot, ground, centre_m, ahead))
+        PIL.Image.fromarray(photo).save(folder / f"{number}.jpg", exif=exif, quality=92)
+    reason = bench.run().failures["2026-03-02"]
+    assert "look along the ground" in reason
+    assert "crackgeo detect" in reason
+
+
+def test_a_rolling_shutters_shear_is_taken_out_of_each_photo():
+    rng = np.random.default_rng(0)
+    lens = pycolmap.Camera(model="SIMPLE_PINHOLE", width=800, height=600, params=[700, 400, 300])
+    shots = [
+        Shot(Path(), lens, NADIR.as_matrix(), np.array([2.0 * (n % 5), 1.5 * (n // 5), 10]))
+        for n in range(25)
+    ]
+    points_m = rng.uniform((-4, -3, -0.5), (12, 9, 0.5), (3000, 3))
+    seen = [np.flatnonzero(shot.shows(shot.project(points_m))) for shot in shots]
+    straight = [shot.project(points_m[some]) for shot, some in zip(shots, seen, strict=True)]
+    pixels = [at + (at[:, 1:] / 300 - 1) * rng.normal(0, 3, 2) for at in straight]
+    solved = steadied(Solution(shots, points_m + rng.normal(0, 0.02, points_m.shape), seen), pixels)
+    for shot, some, at in zip(solved.shots, seen, pixels, strict=True):
+        assert np.median(np.abs(shot.project(solved.points_m[some]) - at)) < 0.15
+    assert np.median(np.abs(solved.points_m - points_m)[:, :2]) < 10 / 700

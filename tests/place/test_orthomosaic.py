@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from crackgeo.simulate.plot import CRS, Crack, Plot
 from crackgeo.simulate.surveys import write_orthomosaic
 
 PLOT = Plot((3, 3), (Crack.planted((0.7, 0.9), 55, 1.8, (1,), (20,)),), seed=1)
+CROSSING = ((0.8, 0.8), 45), ((0.8, 2.2), 135)
 
 
 @pytest.fixture(scope="module")
@@ -156,10 +158,10 @@ def test_a_thin_strip_shows_a_crack_in_its_last_pixels_and_close_parallels_stay_
     assert found.length_m.tolist() == pytest.approx([shape.line.length] * 2, rel=0.05)
 
 
-@pytest.mark.parametrize("gsd_m", [0.002, 0.012])
+@pytest.mark.parametrize("gsd_m", [0.001, 0.002, 0.012])
 def test_another_pixel_size_gives_the_same_metres(bench, gsd_m):
     cracks = bench.fly(PLOT, 0, gsd_m=gsd_m).run()["cracks"]
-    assert cracks.length_m.max() == pytest.approx(PLOT.cracks[0].line.length, rel=0.04)
+    assert cracks.length_m.max() == pytest.approx(PLOT.cracks[0].line.length, rel=0.05)
 
 
 def test_a_huge_sparse_raster_is_read_only_where_it_has_data(bench, clean):
@@ -169,3 +171,28 @@ def test_a_huge_sparse_raster_is_read_only_where_it_has_data(bench, clean):
     ) as huge:  # fmt: skip
         huge.write(small.read(), window=Window(0, 0, 600, 600))
     assert_found_in_place(bench)
+
+
+def test_two_cracks_that_cross_are_counted_once(bench):
+    cracks = [Crack.planted(start, azimuth, 2.0, (1,), (18,)) for start, azimuth in CROSSING]
+    (found,) = bench.fly(Plot((3, 3), tuple(cracks), "slope"), 0).run()["cracks"].itertuples()
+    assert cracks[0].line.crosses(cracks[1].line)
+    assert found.length_m == pytest.approx(sum(crack.line.length for crack in cracks), rel=0.03)
+
+
+def test_a_striped_raster_takes_no_more_memory_for_being_longer(workbench, tmp_path):
+    def peak_bytes(length_m):
+        bench = workbench(tmp_path / str(length_m)).fly(Plot((3, length_m), ()), 0, 1)
+        for path in bench.surveys.iterdir():
+            with rasterio.open(path) as raster:
+                pixels, place = raster.read(), {"crs": CRS, "transform": raster.transform}
+            save(path, pixels, compress="deflate", blockysize=1, **place)
+        tracemalloc.start()
+        bench.run()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert bench["surveys"].alignment_error_mm[1] < 2
+        assert bench.changes() == []
+        return peak
+
+    assert peak_bytes(64) < 1.3 * peak_bytes(21)

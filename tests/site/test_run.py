@@ -7,10 +7,11 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 
 from crackgeo.errors import InputError
-from crackgeo.simulate.plot import CRS, SOUTH_WEST_M
+from crackgeo.simulate.plot import CRS, SOUTH_WEST_M, SUN_RAD
 
 JANUARY, FEBRUARY, MARCH = "2026-01-01", "2026-02-01", "2026-03-01"
 
@@ -158,3 +159,29 @@ def test_a_partial_or_blurred_survey_gets_a_warning_that_says_why(site, growing)
     assert [survey.quality for survey in (*sound, last)] == ["pass", "pass", "warn"]
     assert "covers 7" in last.quality_reason
     assert "blurred" in last.quality_reason
+
+
+def test_a_survey_exported_again_in_another_format_is_pointed_out(site):
+    rasterio.shutil.copy(
+        site.surveys / f"{FEBRUARY}.tif", site.surveys / f"{MARCH}.tif", compress="jpeg"
+    )
+    *flown, again = site.run()["surveys"].itertuples()
+    assert [survey.quality for survey in (*flown, again)] == ["pass", "pass", "warn"]
+    assert f"same picture as {FEBRUARY}" in again.quality_reason
+
+
+@pytest.mark.parametrize("surface", ["pavement", "slope"])
+def test_opposite_shadows_give_the_true_shift_or_no_comparison(
+    bench, growing, monkeypatch, surface
+):
+    plot = replace(growing, cracks=growing.cracks[:1], surface=surface)
+    bench.fly(plot, 0)
+    monkeypatch.setattr("crackgeo.simulate.plot.SUN_RAD", SUN_RAD - np.pi)
+    bench.fly(replace(plot), 1, error_m=(0.7, -0.4)).run(surface=surface)
+    assert bench.changes() == []
+    if bench.failures:
+        assert "cannot be aligned" in bench.failures[FEBRUARY]
+    else:
+        later = bench["observations"].query("survey == @FEBRUARY")
+        # Each stone is lit on its other side, which moves the best match by up to a stone.
+        assert later.within(plot.cracks[0].line.buffer(0.03)).any()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from crackgeo.place.source import Picture, warp
 from crackgeo.place.tiles import Grid, Tile
 
 MOST_VIEWS_PER_TILE = 200
+PHOTOS_IN_MEMORY = 8
 UNSEEN = 1e6
 HIDDEN_COST = 4  # times a clear view's: it is used only where no other photo sees the ground
 SIGHT_STEPS = np.geomspace(0.01, 0.7, 10)  # shares of the way from the ground to the camera
@@ -29,17 +31,11 @@ class Flight:
     footprint: shapely.Geometry
 
     def draw(self, tiles: Iterable[Tile], placement: Field) -> Iterator[Picture]:
-        @lru_cache(maxsize=8)
-        def evened(number: int, shrink: float) -> Image:
-            table = (np.arange(256)[:, None] * self.gains[number]).round().clip(0, 255)
-            return cv2.LUT(
-                read_photo(self.shots[number].path, shrink), table.astype(np.uint8)[None]
-            )
-
+        photo = lru_cache(maxsize=PHOTOS_IN_MEMORY)(read_photo)
         for tile in tiles:
             xy_m = tile.lattice()
             xy_m += placement(xy_m)
-            yield self.compose(tile, np.dstack([xy_m, self.terrain(xy_m)]), evened)
+            yield self.compose(tile, np.dstack([xy_m, self.terrain(xy_m)]), photo)
 
     def hidden(self, shot: Shot, xyz_m: Array) -> Mask:
         sight_m = xyz_m + SIGHT_STEPS[:, None, None, None] * (shot.centre_m - xyz_m)
@@ -64,7 +60,7 @@ class Flight:
             views[number], least = (np.nan_to_num(col_row), cost), np.minimum(least, cost)
         return {n: v for n, v in sorted(views.items()) if (v[1] == least)[least < UNSEEN].any()}
 
-    def compose(self, tile: Tile, xyz_m: Array, photo: Callable[[int, float], Image]) -> Picture:
+    def compose(self, tile: Tile, xyz_m: Array, photo: Callable[[Path, float], Image]) -> Picture:
         picture, views = Picture.empty(tile), self.views_of(xyz_m)
         least = np.full(picture.view.shape, 100.0, np.float32)
         for number, (col_row, cost) in views.items():
@@ -74,10 +70,13 @@ class Flight:
             if not cols:
                 continue
             part = np.s_[top : top + rows, left : left + cols]
-            pixels = photo(number, max(1.0, tile.gsd_m / self.grid.gsd_m))
+            pixels = photo(self.shots[number].path, max(1.0, tile.gsd_m / self.grid.gsd_m))
             scale = pixels.shape[1] / self.shots[number].size_px[0]
             seen = warp(pixels, tile.fill((col_row + 0.5) * scale - 0.5)[part])
-            np.copyto(picture.rgb[part], seen, where=better[part][..., None].view(bool))
+            evening = (np.arange(256)[:, None] * self.gains[number]).round().clip(0, 255)
+            cv2.copyTo(
+                cv2.LUT(seen, evening.astype(np.uint8)[None]), better[part], picture.rgb[part]
+            )
             np.copyto(picture.view, number % 255 + 1, where=better.view(bool))
             picture.photos[number % 255 + 1] = self.shots[number].path.name
             np.minimum(least, cost, out=least)

@@ -1,7 +1,6 @@
 """Join a flight's photos into models, with COLMAP."""
 
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +10,12 @@ from dask.system import CPU_COUNT
 
 from crackgeo.arrays import Array
 from crackgeo.catalog.photo_tags import Tags
+from crackgeo.place.flights.features import store_features
+from crackgeo.progress import console, counting
+from crackgeo.workers import Pool
 
-FEATURE_IMAGE_PX = 1600
 NEIGHBOURS = 10
 MOST_PHOTOS_ALL_PAIRS = 100
-UNTAGGED_FOCAL = 0.75  # of the longer side, typical of drones
-CALIBRATED = "FULL_OPENCV"
-
-
-def lens_of(tags: Tags) -> tuple[str, tuple[float, ...]]:
-    if tags.calibration:
-        return CALIBRATED, (*tags.calibration, 0, 0, 0)
-    width, height = tags.size_px
-    return "RADIAL", (
-        tags.focal_px or UNTAGGED_FOCAL * max(tags.size_px),
-        width / 2,
-        height / 2,
-        0,
-        0,
-    )
 
 
 def position_prior(image: pycolmap.Image, position_m: Array) -> pycolmap.PosePrior:
@@ -38,25 +24,7 @@ def position_prior(image: pycolmap.Image, position_m: Array) -> pycolmap.PosePri
     )
 
 
-def match_features(database: Path, folder: Path, photos: dict[str, Tags], local_m: Array) -> None:
-    extraction = pycolmap.FeatureExtractionOptions(
-        max_image_size=FEATURE_IMAGE_PX, num_threads=CPU_COUNT
-    )
-    extraction.sift.first_octave = 0
-    extraction.sift.max_num_features = 4096
-    extraction.sift.peak_threshold = 0.002  # asphalt and soil have little contrast
-    cameras = defaultdict(list)
-    for name, tags in photos.items():
-        cameras[tags.camera, tags.size_px, lens_of(tags)].append(name)
-    pycolmap.Database.open(database).close()
-    for (_, _, (kind, guess)), names in cameras.items():
-        reader = pycolmap.ImageReaderOptions(
-            camera_model=kind, camera_params=",".join(map(str, guess))
-        )
-        # Importing first numbers the photos in order, whichever thread finishes first.
-        pycolmap.import_images(database, folder, pycolmap.CameraMode.SINGLE, names, reader)
-    pycolmap.extract_features(database, folder, list(photos), extraction_options=extraction)
-
+def match_features(database: Path, photos: dict[str, Tags], local_m: Array) -> None:
     verification = pycolmap.TwoViewGeometryOptions()
     verification.ransac.random_seed = 0
     options: dict[str, Any] = {
@@ -65,7 +33,6 @@ def match_features(database: Path, folder: Path, photos: dict[str, Tags], local_
     }
     places_m = dict(zip(photos, local_m[:, :2], strict=True))
     with pycolmap.Database.open(database) as opened:
-        opened.clear_pose_priors()  # ours come from sidecars too, and leave out wild heights
         for image in opened.read_all_images():
             if np.isfinite(places_m[image.name]).all():
                 opened.write_pose_prior(position_prior(image, np.append(places_m[image.name], 0)))
@@ -79,7 +46,7 @@ def match_features(database: Path, folder: Path, photos: dict[str, Tags], local_
 
 
 def reconstruct(
-    folder: Path, photos: dict[str, Tags], local_m: Array
+    folder: Path, photos: dict[str, Tags], local_m: Array, pool: Pool, survey: str
 ) -> list[pycolmap.Reconstruction]:
     """Each group of photos that joins up, the largest first."""
     pycolmap.logging.minloglevel = int(pycolmap.logging.Level.FATAL)
@@ -99,7 +66,12 @@ def reconstruct(
     options.triangulation.ignore_two_view_tracks = False
     with tempfile.TemporaryDirectory() as scratch:
         database = Path(scratch, "features.db")
-        match_features(database, folder, photos, local_m)
-        models = pycolmap.incremental_mapping(database, folder, scratch, options).values()
+        store_features(database, photos, pool, survey)
+        console.print(f"{survey}: matching {len(photos)} photos")
+        match_features(database, photos, local_m)
+        with counting(f"{survey}: solving poses", len(photos)) as advance:
+            models = pycolmap.incremental_mapping(
+                database, folder, scratch, options, next_image_callback=advance
+            ).values()
     joined = [model for model in models if model.num_reg_images() >= 3]
     return sorted(joined, key=lambda model: -model.num_reg_images())

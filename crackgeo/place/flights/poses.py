@@ -11,10 +11,13 @@ from crackgeo.arrays import Array
 from crackgeo.catalog.photo_tags import Tags
 from crackgeo.errors import PlacementError
 from crackgeo.place.flights.control import Target, located, pinned
+from crackgeo.place.flights.features import CALIBRATED
 from crackgeo.place.flights.georeference import Ties, georeference
-from crackgeo.place.flights.matching import CALIBRATED, position_prior, reconstruct
+from crackgeo.place.flights.matching import position_prior, reconstruct
 from crackgeo.place.flights.photos import ON_THE_GROUND, Photos, in_frame, positions_m
 from crackgeo.place.flights.shots import Shot, Solution
+from crackgeo.place.flights.wobble import steadied
+from crackgeo.workers import Pool
 
 OBLIQUE_DEG = 15
 FORWARD_COSINE = 0.85
@@ -117,12 +120,12 @@ class Block:
             )
             for image, tags in zip(self.images, self.tagged, strict=True)
         ]
-        sightings = [
-            np.searchsorted(ids, [p.point3D_id for p in image.get_observation_points2D()])
-            for image in self.images
-        ]
+        sightings, pixels = [], []
+        for seen in (image.get_observation_points2D() for image in self.images):
+            sightings.append(np.searchsorted(ids, [point.point3D_id for point in seen]))
+            pixels.append(np.reshape([point.xy for point in seen], (-1, 2)) - 0.5)
         points_m = np.array([self.model.point3D(point).xyz for point in ids]) + self.origin_m
-        return Solution(shots, points_m, sightings, error_m, tuple(remarks))
+        return steadied(Solution(shots, points_m, sightings, error_m, tuple(remarks)), pixels)
 
     def looks_ahead(self) -> bool:
         """A vehicle's camera moves the way it looks."""
@@ -132,12 +135,12 @@ class Block:
         return bool(np.median(cosines) > FORWARD_COSINE and not self.tagged[0].pitch_deg)
 
 
-def solve(photos: Photos, crs: str) -> list[Solution]:
+def solve(photos: Photos, crs: str, pool: Pool, survey: str) -> list[Solution]:
     """Each group of photos that joins up and can be placed, the largest first."""
     folder = Path(os.path.commonpath([tags.path.parent for tags in photos.tagged]))
     tags_of = {tags.path.relative_to(folder).as_posix(): tags for tags in photos.tagged}
     origin_m = in_frame(np.append(photos.lon_lat(), 0), crs)[0]
-    models = reconstruct(folder, tags_of, positions_m(photos.tagged, crs) - origin_m)
+    models = reconstruct(folder, tags_of, positions_m(photos.tagged, crs) - origin_m, pool, survey)
     blocks = [Block(model, tags_of, crs, origin_m) for model in models]
     if not blocks or blocks[0].looks_ahead():
         fault = "look along the ground" if blocks else "do not join up"

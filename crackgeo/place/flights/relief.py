@@ -3,7 +3,9 @@
 The solved points are too sparse: between them, a bump breaks a crack where two photos meet.
 """
 
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -17,32 +19,46 @@ from crackgeo.place.fields import Field
 from crackgeo.place.flights.shots import Shot, read_photo
 from crackgeo.place.source import warp
 from crackgeo.place.tiles import Tile
-from crackgeo.workers import Pool
+from crackgeo.workers import Pool, in_lots
 
 SHRINK = 2
 CELL_PX = 24
 MOST_NODES = 4e6
 PARTNERS = 2
+LOT = 5
 BEST_BASE = 0.3  # the tangent between two views: enough to tell height, little enough to match
 MOST_MISS_PX = 1.0
 LEAST_LIKENESS = 0.5
 
 
-def flattened(shot: Shot, tile: Tile, xyz_m: Array) -> tuple[Array, Array]:
+def grey_photo(path: Path) -> Array:
+    return cv2.cvtColor(read_photo(path, SHRINK), cv2.COLOR_RGB2GRAY)
+
+
+def flattened(shot: Shot, grey: Array, tile: Tile, xyz_m: Array) -> tuple[Array, Array]:
     """A photo's texture on the tile, and where it has any."""
-    grey, col_row = (
-        cv2.cvtColor(read_photo(shot.path, SHRINK), cv2.COLOR_RGB2GRAY),
-        shot.project(xyz_m),
-    )
-    zoom = grey.shape[1] / shot.size_px[0]
+    col_row, zoom = shot.project(xyz_m), grey.shape[1] / shot.size_px[0]
     flat = warp(grey, tile.fill((np.nan_to_num(col_row) + 0.5) * zoom - 0.5), cv2.INTER_LINEAR)
     shown = tile.fill(shot.shows(col_row)) > 0.99
     return texture(np.log(flat + np.float32(8)), shown), shown
 
 
-def matched_points(shots: list[Shot], terrain: Field, gsd_m: float, job: tuple[int, Tile]) -> Array:
+def matched_lot(
+    shots: list[Shot], terrain: Field, gsd_m: float, jobs: Sequence[tuple[int, Tile]]
+) -> Array:
+    photo = cache(grey_photo)  # neighbours share their partners
+    return np.concatenate([matched_points(shots, photo, terrain, gsd_m, *job) for job in jobs])
+
+
+def matched_points(
+    shots: list[Shot],
+    photo: Callable[[Path], Array],
+    terrain: Field,
+    gsd_m: float,
+    number: int,
+    tile: Tile,
+) -> Array:
     """Points (n, 3) on the ground that one photo is to supply."""
-    number, tile = job
     xyz_m = np.dstack([tile.lattice(), terrain(tile.lattice())])
     sparse_m = xyz_m[::4, ::4].reshape(-1, 3)
     centres_m, shot = np.array([one.centre_m for one in shots]), shots[number]
@@ -52,11 +68,11 @@ def matched_points(shots: list[Shot], terrain: Field, gsd_m: float, job: tuple[i
     near = [n for n in np.argsort(np.abs(base - BEST_BASE))[:12] if base[n] > BEST_BASE / 4]
     near.sort(key=lambda n: -round(4 * shots[n].shows(shots[n].project(sparse_m)).mean()))
 
-    ours, shown = flattened(shot, tile, xyz_m)
+    ours, shown = flattened(shot, photo(shot.path), tile, xyz_m)
     pixels = np.dstack(np.meshgrid(np.arange(tile.cols), np.arange(tile.rows))).astype(np.float32)
     probes, points = np.s_[4::8, 4::8], [np.empty((0, 3))]
     for partner in (shots[n] for n in near[:PARTNERS]):
-        theirs, also_shown = flattened(partner, tile, xyz_m)
+        theirs, also_shown = flattened(partner, photo(partner.path), tile, xyz_m)
         a, b = ((128 + 50 * one).clip(0, 255).astype(np.uint8) for one in (ours, theirs))
         matcher: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         there = pixels + matcher.calc(a, b, None)
@@ -90,10 +106,8 @@ def refined(
     name: str,
 ) -> Field:
     """`tiles` holds the ground that each shot, by number, is the best view of."""
-    task = partial(matched_points, shots, terrain, gsd_m)
-    points_m = np.concatenate(
-        pool.map(task, list(tiles.items()), f"{name}: matching terrain", False)
-    )
+    task, lots = partial(matched_lot, shots, terrain, gsd_m), in_lots([*tiles.items()], LOT)
+    points_m = np.concatenate(pool.map(task, lots, f"{name}: matching terrain", False))
     origin_m, extent_m = (
         np.array(ground.bounds[:2]),
         np.ptp(np.reshape(ground.bounds, (2, 2)), axis=0),

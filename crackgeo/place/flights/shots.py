@@ -20,12 +20,20 @@ def read_photo(path: Path, shrink: float = 1) -> Image:
         return np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB"))
 
 
+def cubic_terms(col_row: Array, size_px: Array) -> Array:
+    """The ten terms of a cubic over the frame. They level off just outside it."""
+    x, y = np.moveaxis((2 * col_row / size_px - 1).clip(-1.1, 1.1), -1, 0)
+    xx, yy = x * x, y * y
+    return np.stack([1 + 0 * x, x, y, xx, x * y, yy, xx * x, xx * y, x * yy, yy * y], axis=-1)
+
+
 @dataclass(frozen=True)
 class Shot:
     path: Path
     lens: pycolmap.Camera
     rotation: Array  # world to camera, whose x is right, y down and z forward
     centre_m: Array
+    wobble_px: Array | None = None  # (10, 2): this photo's own distortion, per cubic term
 
     @property
     def size_px(self) -> Array:
@@ -44,7 +52,10 @@ class Shot:
         """Pixel positions, or NaN well outside the view. Pixel centres lie on whole numbers."""
         rays = (xyz_m - self.centre_m).reshape(-1, 3) @ self.rotation.T
         rays[np.hypot(rays[:, 0], rays[:, 1]) >= self.widest * rays[:, 2]] = np.nan
-        return np.reshape(self.lens.img_from_cam(rays) - 0.5, (*xyz_m.shape[:-1], 2))
+        col_row = np.reshape(self.lens.img_from_cam(rays) - 0.5, (*xyz_m.shape[:-1], 2))
+        if self.wobble_px is not None:
+            col_row += cubic_terms(col_row, self.size_px) @ self.wobble_px
+        return col_row
 
     def shows(self, col_row: Array) -> Mask:
         return np.asarray(((col_row > EDGE_PX) & (col_row < self.size_px - EDGE_PX)).all(axis=-1))

@@ -19,7 +19,7 @@ from crackgeo.place.flights.photos import LEAST_PHOTOS, THUMBNAIL_PX, Photos, gl
 from crackgeo.place.flights.poses import solve
 from crackgeo.place.flights.shots import Solution
 from crackgeo.place.tiles import Grid, Tile
-from crackgeo.workers import Pool, console, in_lots
+from crackgeo.workers import Pool, in_lots
 
 BLURRED_SHARE = 0.55  # of the flight's usual crispness
 FARTHEST = 3  # times the usual range. Nearer than its inverse, a photo is a take-off shot
@@ -122,8 +122,7 @@ def solve_flight(survey: Survey, crs: str, dem: Path | None, pool: Pool) -> Solv
     if before := solved_before(survey.path, sharp, crs):
         solutions, heights = [before[0]], before[1]
     else:
-        console.print(f"{survey.name}: solving {len(sharp)} photos")
-        solutions = solve(replace(photos, tagged=sharp), crs)
+        solutions = solve(replace(photos, tagged=sharp), crs, pool, survey.name)
     range_m = float(np.median(np.concatenate(solutions[0].depths_m())))
     solution, points_m, footprint = merged(solutions, range_m)
     focal_px = np.median([shot.lens.mean_focal_length() for shot in solution.shots])

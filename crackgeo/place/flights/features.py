@@ -1,0 +1,85 @@
+"""Fill COLMAP's database with a flight's lenses, photos and features."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pycolmap
+
+from crackgeo.arrays import Array
+from crackgeo.catalog.photo_tags import Tags
+from crackgeo.photo_files import opened_photo
+from crackgeo.place.flights.shots import read_photo
+from crackgeo.workers import Pool, in_lots
+
+FEATURE_IMAGE_PX = 1600
+UNTAGGED_FOCAL = 0.75  # of the longer side, typical of drones
+CALIBRATED = "FULL_OPENCV"
+PHOTOS_PER_TASK, PHOTOS_IN_MEMORY = 3, 300
+
+
+def lens_of(tags: Tags) -> tuple[str, tuple[float, ...]]:
+    if tags.calibration:
+        return CALIBRATED, (*tags.calibration, 0, 0, 0)
+    width, height = tags.size_px
+    return "RADIAL", (
+        tags.focal_px or UNTAGGED_FOCAL * max(tags.size_px),
+        width / 2,
+        height / 2,
+        0,
+        0,
+    )
+
+
+def features_of(paths: Sequence[Path]) -> list[tuple[Array, Array]]:
+    """Per photo, SIFT's places in the photo's own pixels, and their descriptors."""
+    options = pycolmap.FeatureExtractionOptions()
+    options.sift.first_octave, options.sift.max_num_features = 0, 4096
+    options.sift.peak_threshold = 0.002  # asphalt and soil have little contrast
+    sift, found = pycolmap.FeatureExtractor.create(options, pycolmap.Device.cpu), []
+    for path in paths:
+        with opened_photo(path) as photo:
+            full = np.array(photo.size)
+        shrink = max(full.max() / FEATURE_IMAGE_PX, 1)
+        size = (full / shrink).round().astype(int)
+        grey = cv2.cvtColor(read_photo(path, shrink), cv2.COLOR_RGB2GRAY)
+        keys, descriptors = sift.extract_from_uint8_array(
+            cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA)
+        )
+        places = pycolmap.keypoints_to_matrix(keys)[:, :2] * full / size
+        found.append((places, np.array(descriptors.data)))
+    return found
+
+
+def store_features(database: Path, photos: dict[str, Tags], pool: Pool, survey: str) -> None:
+    cameras = defaultdict(list)
+    for name, tags in photos.items():
+        cameras[tags.camera, tags.size_px, lens_of(tags)].append(name)
+    with pycolmap.Database.open(database) as opened:
+        ids = {}
+        for (_, (width, height), (kind, guess)), names in cameras.items():
+            lens = pycolmap.Camera(model=kind, width=width, height=height, params=guess)
+            lens.has_prior_focal_length = True
+            lens.camera_id = opened.write_camera(lens)
+            rig = pycolmap.Rig()
+            rig.add_ref_sensor(lens.sensor_id)
+            rig_id = opened.write_rig(rig)
+            for name in names:
+                image = pycolmap.Image(name=name, camera_id=lens.camera_id)
+                ids[name] = image.image_id = opened.write_image(image)
+                frame = pycolmap.Frame(rig_id=rig_id)
+                frame.add_data_id(image.data_id)
+                opened.write_frame(frame)
+        for number, some in enumerate(rounds := in_lots(list(photos), PHOTOS_IN_MEMORY), start=1):
+            label = f"{survey}: finding features" + f", {number} of {len(rounds)}" * (
+                len(rounds) > 1
+            )
+            lots = in_lots([photos[name].path for name in some], PHOTOS_PER_TASK)
+            found = chain(*pool.map(features_of, lots, label, False))
+            for name, (places, data) in zip(some, found, strict=True):
+                opened.write_keypoints(ids[name], places)
+                sift = pycolmap.FeatureDescriptors(pycolmap.FeatureExtractorType.SIFT, data)
+                opened.write_descriptors(ids[name], sift)
