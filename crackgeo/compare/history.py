@@ -63,16 +63,16 @@ def next_chapter(
     first, gsd_m = look(visit.stations, None), visit.gsd_m
     known = carried(before["known"], first.blocks, gsd_m)
     today = judged(visit, first, look, known)
-    identities = identify(today, known, before["ended"]["number"].to_numpy(), cracks, gsd_m)
+    away = KDTree(xy(today)).query(xy(known))[0]
+    unseen = away > SAME_PLACE_PX * np.maximum(known["gsd_m"].to_numpy(), gsd_m)
+    identities = identify(today, known, unseen, before["ended"]["number"].to_numpy(), cracks, gsd_m)
     today["number"] = identities.numbers
     known["number"] = known["number"].replace(identities.joins)
     joins = pd.DataFrame(list(identities.joins.items()), columns=["parent", "number"], dtype=int)
     ended = np.append(before["ended"]["number"], joins["parent"])
 
     coverage = ground.coverage(visit.footprint, first.blocks, gsd_m)
-    away = KDTree(xy(today)).query(xy(known))[0]
-    missing = subset(known, away > SAME_PLACE_PX * np.maximum(known["gsd_m"].to_numpy(), gsd_m))
-    missing = repairs.covered(missing, first.blocks, visit)
+    missing = repairs.covered(subset(known, unseen), first.blocks, visit)
     missing["hidden"] = ~shapely.contains_xy(coverage["seen"], *xy(missing).T)
     untraced = ~missing["number"].isin(today["number"])
     missing["current"] &= missing["hidden"] | untraced

@@ -10,18 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from crackgeo.arrays import Array, Points
+from crackgeo.arrays import Array, Mask
 from crackgeo.compare.linking import SAME_PLACE_PX
 from crackgeo.compare.registry import Registry
 from crackgeo.cracks.assemble import SAME_CRACK_PX
-from crackgeo.cracks.stations import SPACING_PX, along, clusters, linked, xy
+from crackgeo.cracks.stations import SPACING_PX, along, clusters, linked, subset, xy
+from crackgeo.cracks.strokes import LEAST_MAIN_PX, strokes
 
 SAME_GROWTH_PX = 22
-HEADING_PX = 30
 PARENT_SCORE = 0.9
-LEAST_COSINE = 0.8  # of the turn that a crack may take at its tip
+LEAST_TIP_PX, TIP_REACH_PX = 24, 50
 LEAST_PARENT_PX = 50
-LONGEST_BRANCH_PX = 100  # anything longer that grows from a crack's side is a crack of its own
 LEAST_JOINING_STATIONS = 6
 JOINING_SHARE = 0.8
 
@@ -33,50 +32,55 @@ class Identities:
 
 
 def contacts(
-    points: Points, owners: Array, others: Points, other_owners: Array, reach: float
-) -> pd.DataFrame:
-    """Where each owner's points come nearest to each other owner's, nearest first."""
-    away, nearest = KDTree(others).query(points, distance_upper_bound=reach)
-    near = np.isfinite(away)
-    table = pd.DataFrame(
-        {
-            "piece": owners[near],
-            "other": other_owners[nearest[near]],
-            "at": nearest[near],
-            "away": away[near],
-        }
+    lines: pd.DataFrame, ours: Mask, theirs: Mask, reach_px: float, in_line: bool = False
+) -> Array:
+    """Pairs of one of our nodes and one of theirs within reach, nearest first.
+
+    `in_line` asks that they also be on one stroke, so that the one runs on into the other.
+    """
+    places = np.column_stack([lines[["col", "row"]], 2 * reach_px * in_line * lines["stroke"]])
+    away, nearest = KDTree(places[theirs]).query(places[ours], distance_upper_bound=reach_px)
+    near, node = (
+        np.argsort(away, kind="stable")[: np.isfinite(away).sum()],
+        lines["node"].to_numpy(),
     )
-    return table.sort_values("away", kind="stable").drop_duplicates(["piece", "other"])
+    pairs = pd.DataFrame({"ours": node[ours][near], "theirs": node[theirs][nearest[near]]})
+    return np.asarray(pairs.drop_duplicates().to_numpy(int))
 
 
-def continues(tip: Points, old: Points, added: Points, gsd_m: float) -> bool:
-    """Whether `old` ends at `tip`, and `added` goes on from there in the same direction."""
-    behind, ahead = ((points - tip) @ (1, 1j) / gsd_m for points in (old, added))
-    heading = -behind[np.abs(behind) < HEADING_PX].mean()
-    if (np.abs(behind) < 2 * HEADING_PX).sum() * SPACING_PX < LEAST_PARENT_PX:
-        return False
-    onward = ahead[np.abs(ahead) < np.abs(ahead).min() + HEADING_PX].mean()
-    return bool(
-        abs(heading) > HEADING_PX / 5
-        and (onward * heading.conjugate()).real > LEAST_COSINE * abs(onward * heading)
+def nearest_only(pairs: Array, settled: Array) -> Array:
+    """The first pair of each of our nodes that is in none of the `settled` pairs."""
+    pairs = pairs[~np.isin(pairs[:, 0], settled[:, 0])]
+    return np.asarray(pairs[np.unique(pairs[:, 0], return_index=True)[1]])
+
+
+def growth_links(lines: pd.DataFrame) -> Array:
+    """Growth carries on a bold line that was on record. A short branch need only touch one."""
+    node, stroke, added = (lines[name].to_numpy() for name in ("node", "stroke", "added"))
+    standing = lines["standing"].to_numpy()
+    parent = standing & lines["recorded"].to_numpy()
+    parent &= np.bincount(stroke, parent)[stroke] * SPACING_PX >= LEAST_TIP_PX
+    onward = contacts(lines, added, parent, TIP_REACH_PX, in_line=True)
+    short = added & (np.bincount(node)[node] * SPACING_PX < LEAST_MAIN_PX)
+    return np.vstack(
+        [onward, nearest_only(contacts(lines, short, standing, SAME_CRACK_PX), onward)]
     )
 
 
-def growth_links(added: Points, pieces: Array, old: Points, owners: Array, gsd_m: float) -> Array:
-    """Pairs of an added piece and the older line that it grew from."""
-    of_piece, of_owner = (pd.Series(labels).groupby(labels).indices for labels in (pieces, owners))
-    pairs = []
-    for piece, near in contacts(added, pieces, old, owners, SAME_CRACK_PX * gsd_m).groupby("piece"):
-        line = added[of_piece[piece]]
-        parents = [
-            other
-            for other, at in zip(near["other"], near["at"], strict=True)
-            if continues(old[at], old[of_owner[other]], line, gsd_m)
-        ]
-        if not parents and len(line) * SPACING_PX < LONGEST_BRANCH_PX:
-            parents = list(near["other"][:1])
-        pairs += [(piece, parent) for parent in parents]
-    return np.array(pairs, int).reshape(-1, 2)
+def retraced_links(lines: pd.DataFrame) -> Array:
+    """Lines that were there before, but untraced, belong to the known crack beside them.
+
+    They join two cracks only from tip to tip, or each faint line that flickers would end an id.
+    A scrap with no such neighbour belongs to the growth beside it.
+    """
+    node, added, known = (lines[name].to_numpy() for name in ("node", "added", "known"))
+    size, clear = np.bincount(node)[node], np.bincount(node, lines["clear"])[node]
+    retraced = ~known & ~added
+    may_join = retraced & (clear >= np.maximum(LEAST_JOINING_STATIONS, JOINING_SHARE * size))
+    pairs = contacts(lines, may_join, known, SAME_CRACK_PX, in_line=True)
+    pairs = np.vstack([pairs, nearest_only(contacts(lines, retraced, known, SAME_CRACK_PX), pairs)])
+    scrap = retraced & (size * SPACING_PX < LEAST_PARENT_PX)
+    return np.vstack([pairs, nearest_only(contacts(lines, scrap, added, SAME_CRACK_PX), pairs)])
 
 
 def split_into_pieces(today: pd.DataFrame, old_numbers: Array, gsd_m: float) -> Array:
@@ -91,47 +95,46 @@ def split_into_pieces(today: pd.DataFrame, old_numbers: Array, gsd_m: float) -> 
     return np.asarray(node)
 
 
-def retraced_links(
-    today: pd.DataFrame, node: Array, known: pd.DataFrame, known_node: Array, gsd_m: float
-) -> Array:
-    """Lines that were there before, but untraced, belong to the known crack beside them.
-
-    A scrap with no such neighbour belongs to the growth beside it.
-    """
-    points, added, reach_m = xy(today), today["added"].to_numpy(), SAME_CRACK_PX * gsd_m
-    retraced = (today["number"].to_numpy() < 0) & ~added
-    size, clear = np.bincount(node), np.bincount(node, today["clear"])
-    near = contacts(points[retraced], node[retraced], xy(known), known_node, reach_m)
-    may_join = clear >= np.maximum(LEAST_JOINING_STATIONS, JOINING_SHARE * size)
-    near = near[may_join[near["piece"]] | ~near["piece"].duplicated()]
-    scrap = retraced & ~np.isin(node, near["piece"]) & (size[node] * SPACING_PX < LEAST_PARENT_PX)
-    adopted = contacts(points[scrap], node[scrap], points[added], node[added], reach_m)
-    both = pd.concat([near, adopted.drop_duplicates("piece")])
-    return np.asarray(both[["piece", "other"]].to_numpy(int))
+def all_lines(
+    today: pd.DataFrame, missing: pd.DataFrame, old_numbers: Array, gsd_m: float
+) -> pd.DataFrame:
+    """Today's stations, then the known ones that today does not show."""
+    bold = along(today["path"].to_numpy(), today["score"].to_numpy(), 10) > PARENT_SCORE
+    traced = today[["x", "y", "path", "added", "clear", "recorded"]].assign(
+        node=split_into_pieces(today, old_numbers, gsd_m),
+        known=today["number"] >= 0,
+        standing=~today["added"] & bold & ~(today["absence"] > 0.5),
+    )
+    remembered = missing[["x", "y", "clear"]].assign(
+        path=missing["path"] + today["path"].to_numpy().max(initial=0) + 1,
+        added=False,
+        recorded=True,
+        node=np.searchsorted(old_numbers, missing["number"]),
+        known=True,
+        standing=missing["clear"] & (missing["awaited_since"] < 0),
+    )
+    lines = pd.concat([traced, remembered], ignore_index=True)
+    lines[["col", "row"]] = points_px = xy(lines) / gsd_m
+    return lines.assign(stroke=strokes(points_px, lines["path"].to_numpy()))
 
 
 def identify(
-    today: pd.DataFrame, known: pd.DataFrame, ended: Array, registry: Registry, gsd_m: float
+    today: pd.DataFrame,
+    known: pd.DataFrame,
+    unseen: Mask,
+    ended: Array,
+    registry: Registry,
+    gsd_m: float,
 ) -> Identities:
     """`today` has `added`, and `number`, which is -1 off the known lines."""
     points, added, old_numbers = xy(today), today["added"].to_numpy(), np.unique(known["number"])
-    node = split_into_pieces(today, old_numbers, gsd_m)
-    known_node = np.searchsorted(old_numbers, known["number"])
+    lines = all_lines(today, subset(known, unseen), old_numbers, gsd_m)
+    node = lines["node"].to_numpy()[: len(today)]
     count = node.max(initial=len(old_numbers)) + 1
-    pairs = retraced_links(today, node, known, known_node, gsd_m)
-
-    # Growth is told from a new crack by what stood beside it before, which must be a clear line.
-    bold = along(today["path"].to_numpy(), today["score"].to_numpy(), 10) > PARENT_SCORE
-    standing = ~added & bold & ~(today["absence"] > 0.5).to_numpy()
-    remembered = (known["clear"] & (known["awaited_since"] < 0)).to_numpy()
-    old = np.vstack([points[standing], xy(known)[remembered]])
-    _, first, group = np.unique(linked(count, pairs), return_index=True, return_inverse=True)
-    owners = first[group][np.append(node[standing], known_node[remembered])]
-    grew = growth_links(points[added], node[added], old, owners, gsd_m)
     added_up = added & (today["number"].to_numpy() >= 0)  # seen before, but too short to report
     awaited = np.column_stack([node, np.searchsorted(old_numbers, today["number"])])[added_up]
 
-    group = linked(count, np.vstack([pairs, grew, awaited]))
+    group = linked(count, np.vstack([retraced_links(lines), growth_links(lines), awaited]))
     oldest = pd.Series(old_numbers).groupby(group[: len(old_numbers)]).min()
     numbers = oldest.reindex(group[node], fill_value=-1).to_numpy(int, copy=True)
     strangers, taken = numbers < 0, np.union1d(old_numbers, ended)

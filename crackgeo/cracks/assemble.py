@@ -20,6 +20,7 @@ from crackgeo.cracks.stations import (
     subset,
     xy,
 )
+from crackgeo.cracks.strokes import divided
 from crackgeo.detect.labels import CRACKED, role_of
 from crackgeo.detect.runtime import Models
 from crackgeo.place.tiles import Tile
@@ -105,19 +106,22 @@ def clear_stretches(stations: pd.DataFrame) -> Mask:
     return np.asarray(clear | (between(paths, clear) & short))
 
 
-def grouped(points: Points, clear: Mask, boxes: gpd.GeoDataFrame, gsd_m: float) -> Array:
+def grouped(stations: pd.DataFrame, clear: Mask, boxes: gpd.GeoDataFrame, gsd_m: float) -> Array:
     """Only clear lines join up, or faint scratches would chain a whole road into one crack."""
-    crack = np.empty(len(points), int)
+    points, crack = xy(stations), np.empty(len(stations), int)
     crack[clear] = clusters(points[clear], SAME_CRACK_PX * gsd_m)
     piece = clusters(points, SAME_CRACK_PX * gsd_m)
     adopted = ~clear & np.isin(piece, piece[clear])
     crack[adopted] = crack[clear][KDTree(points[clear]).query(points[adopted])[1]]
     crack[~clear & ~adopted] = clear.sum() + piece[~clear & ~adopted]
+    crack = divided(points / gsd_m, stations["path"].to_numpy(), crack)
 
     networks = boxes[(boxes["label"].map(role_of) == "network") & (boxes["score"] > SURE_BOX)]
     held, holders = inside(points, networks.geometry.to_numpy())
+    pairs, within = np.unique([crack[held], holders], axis=1, return_counts=True)
+    members, holders = pairs[:, within > np.bincount(crack)[pairs[0]] / 2]  # not those passing by
     count = crack.max(initial=0) + 1
-    groups = linked(count + len(networks), np.column_stack([crack[held], count + holders]))
+    groups = linked(count + len(networks), np.column_stack([members, count + holders]))
     return np.asarray(pd.factorize(groups[crack])[0])
 
 
@@ -132,7 +136,7 @@ def assemble(
     stations.loc[stations["sealed"], ["width_mm", "darkness_mm"]] = np.nan  # tar is not an opening
     stations = subset(stations, believable(stations, models.tracer.card.threshold, frame.gsd_m))
     clear = clear_stretches(stations)
-    crack = grouped(xy(stations), clear, boxes, frame.gsd_m)
+    crack = grouped(stations, clear, boxes, frame.gsd_m)
     sure = (stations["score"] > SURE_SCORE) | (stations["box_score"] > SURE_BOX)
     kept = np.bincount(crack, sure)[crack] * SPACING_PX >= LEAST_SURE_PX[models.surface]
     return subset(stations.assign(clear=clear, crack=crack), kept).reset_index(drop=True)

@@ -85,7 +85,10 @@ def centre_lines(stations: pd.DataFrame, key: str, tolerance_m: float) -> pd.Ser
     """A MultiLineString for each value of the column `key`."""
     owners, names = pd.factorize(stations[key])
     stretch = runs(stations["path"].to_numpy() * (len(names) + 1) + owners, owners < 0)
-    drawn = np.bincount(stretch)[stretch] > 1
+    # One station makes no line, and nor does a loop so small that simplifying would close it.
+    starts = xy(stations)[np.searchsorted(stretch, stretch)]
+    far = np.abs(xy(stations) - starts).max(axis=1, initial=0) > tolerance_m
+    drawn = np.bincount(stretch, far)[stretch] > 0
     if not drawn.any():
         return pd.Series([], index=names[:0], dtype=object)
     _, first, numbers = np.unique(stretch[drawn], return_index=True, return_inverse=True)

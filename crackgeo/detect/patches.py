@@ -1,16 +1,16 @@
 """Detection over a survey's patches. Tasks take cells and leave vectors on disk, never images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import cv2
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
 from crackgeo.arrays import Array
+from crackgeo.detect.gaping import with_gaping
 from crackgeo.detect.networks import crack_probability, find_boxes
 from crackgeo.detect.ridges import ridge_pixels
 from crackgeo.detect.runtime import Models
@@ -21,17 +21,6 @@ from crackgeo.place.tiles import PATCH_PX, Cell, in_batches
 from crackgeo.workers import Pool
 
 HALO_PX = 32
-GAPING_PX, FAR_SHRINK = 20, 3
-WIDEST_CRACK_M = {"pavement": 0.06, "slope": 0.25}  # that is worth a second look
-
-
-def with_gaping(models: Models, pictures: list[Picture], chances: list[Array]) -> Iterator[Array]:
-    """The tracer loses a crack that is very wide in pixels, but finds it from farther away."""
-    small = [picture.resized(1 / FAR_SHRINK).rgb for picture in pictures]
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (GAPING_PX // FAR_SHRINK | 1,) * 2)
-    for chance, far in zip(chances, crack_probability(models, small), strict=True):
-        broad = cv2.morphologyEx(far, cv2.MORPH_OPEN, disc)
-        yield np.maximum(chance, cv2.resize(broad, chance.shape[::-1]))
 
 
 def ridges_of(models: Models, cell: Cell, picture: Picture, chance: Array) -> pd.DataFrame:
@@ -69,9 +58,8 @@ def detect_batch(
 
     pictures = [imagery.read(imagery.grid.patch(*cell).grown(HALO_PX)) for cell in cells]
     chances = crack_probability(models, [picture.rgb for picture in pictures])
-    if GAPING_PX * imagery.grid.gsd_m < WIDEST_CRACK_M[models.surface]:
-        chances = list(with_gaping(models, pictures, chances))
-    ridges = map(partial(ridges_of, models), cells, pictures, chances)
+    every = with_gaping(models, pictures, chances, imagery.grid.gsd_m)
+    ridges = map(partial(ridges_of, models), cells, pictures, every)
     tables = pd.concat(ridges, ignore_index=True), boxes_of(imagery, models, cells, pictures)
     for table, path in zip(tables, (ridge_file, box_file), strict=True):
         with atomically(path) as draft:

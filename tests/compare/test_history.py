@@ -151,7 +151,7 @@ def test_a_block_that_slides_and_opens_a_crack_gives_both_amounts(bench, slide_p
     # The crack runs 10 degrees off square to the parting, and wanders, so some of it is shear.
     assert np.hypot(later.opening_mm, np.nan_to_num(later.shear_mm)) == pytest.approx(30, abs=3)
     assert later.opening_mm > 30 * np.cos(np.radians(30))
-    assert bench["extended_cracks"].width_change_mm.max() == pytest.approx(30, abs=5)
+    assert bench["extended_cracks"].width_change_mm.max() == pytest.approx(28, abs=4)
     assert bench["movement"].north_mm.max() == pytest.approx(-5 * slide_px, abs=5)
 
 

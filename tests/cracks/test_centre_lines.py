@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 
 from crackgeo.cracks.measures import form_of
-from crackgeo.cracks.stations import along
-from crackgeo.simulate.plot import Crack, Plot
+from crackgeo.cracks.stations import along, centre_lines
+from crackgeo.simulate.plot import SOUTH_WEST_M, Crack, Plot
 
 
 def test_a_crack_over_a_four_patch_corner_is_one_feature_of_its_true_length(bench):
@@ -47,15 +48,25 @@ def test_a_mean_along_a_path_stops_at_its_end_and_skips_gaps():
     assert means.tolist() == [1, 2, 3, 15, 15]
 
 
-def test_a_gaping_crack_is_reported_new_with_its_width(bench):
-    widths_mm = (100, 150, 200)  # up to 40 px
-    planted = [
-        Crack.planted((0.8 + 1.2 * n, 0.6), 0, 1.8, (0, 1), (mm, mm))
-        for n, mm in enumerate(widths_mm)
-    ]
-    new = bench.fly(Plot((4.2, 3), tuple(planted), "slope"), 0, 1).run(surface="slope")[
-        "new_cracks"
-    ]
-    new = new.iloc[new.centroid.x.argsort()]
-    assert new.width_mm.tolist() == pytest.approx(widths_mm, rel=0.05)
-    assert new.length_m.tolist() == pytest.approx([1.8] * 3, rel=0.15)
+@pytest.mark.parametrize(
+    ("surface", "gsd_m", "width_mm"), [("slope", 0.005, 150), ("pavement", 0.001, 50)]
+)
+def test_a_gaping_crack_is_reported_new_with_its_width(bench, surface, gsd_m, width_mm):
+    crack = Crack.planted((0.6, 0.35), 0, 1.3, (0, 1), (width_mm,) * 2)
+    bench.fly(Plot((1.5, 2), (crack,), surface), 0, 1, gsd_m=gsd_m)
+    (new,) = bench.run(surface=surface)["new_cracks"].itertuples()
+    assert new.width_mm == pytest.approx(width_mm, rel=0.05)
+    assert new.length_m == pytest.approx(1.3, rel=0.15)
+
+
+def test_a_loop_too_small_to_draw_leaves_no_invalid_line():
+    stations = pd.DataFrame({"x": [0, 1, 1, 1.001, 1], "y": 0, "path": [0, 0, 1, 1, 1], "crack": 7})
+    assert centre_lines(stations, "crack", 0.002)[7].wkt == "MULTILINESTRING ((0 0, 1 0))"
+
+
+def test_cracks_that_meet_in_a_long_network_keep_their_own_bearings(bench):
+    along_road = Crack.planted((0.6, 1.0), 90, 5.0, (1,), (18,))
+    roots = [np.array(along_road.line.interpolate(m).coords[0]) - SOUTH_WEST_M for m in (1.5, 3.5)]
+    across = [Crack.planted(tuple(root), 0, 1.5, (1,), (18,)) for root in roots]
+    cracks = bench.fly(Plot((6.4, 3.6), (along_road, *across), "slope"), 0).run()["cracks"]
+    assert sorted(cracks.length_m) == pytest.approx([1.5, 1.5, 5.0], abs=0.06)

@@ -1,0 +1,93 @@
+"""Steps that no command runs alone. Each returns its seconds, without start-up."""
+
+import datetime as dt
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from crackgeo.catalog.sites import Ltccd
+from crackgeo.catalog.surveys import as_survey
+from crackgeo.compare.history import next_chapter, nothing_known
+from crackgeo.compare.look_back import LookBack, no_blocks, unseen
+from crackgeo.compare.registry import Registry
+from crackgeo.compare.visit import Visit
+from crackgeo.detect.patches import HALO_PX, boxes_of
+from crackgeo.detect.runtime import Models
+from crackgeo.patches.rectify import rectify
+from crackgeo.place.fields import Field
+from crackgeo.place.flights.solving import solve_flight
+from crackgeo.place.orthomosaic import Orthomosaic, natural_crs
+from crackgeo.place.tiles import in_batches
+from crackgeo.simulate.plot import GSD_M, SOUTH_WEST_M
+from crackgeo.site.intake import own_crs
+from crackgeo.workers import Workers
+
+
+def boxes_in(source, models, cells):
+    tiles = [source.grid.patch(*cell).grown(HALO_PX) for cell in cells]
+    return boxes_of(source, models, cells, list(source.draw(tiles, Field.no_shift())))
+
+
+def boxes(path):
+    """From an orthomosaic to boxes in world coordinates."""
+    with Workers("cpu") as pool:
+        source = Orthomosaic.open(path, natural_crs(path))
+        task = partial(boxes_in, source, Models.find("pavement"))
+        pool.map(task, [[(0, 0)]] * 8, "warming up", True)
+        start = time.perf_counter()
+        batches = in_batches(source.grid.patches_over(source.footprint))
+        pd.concat(pool.map(task, batches, "boxes", True))
+        return time.perf_counter() - start
+
+
+def rectifying(photos):
+    """To solve the poses and the terrain, and then to write the patches."""
+    survey = as_survey(photos)
+    with Workers("cpu") as pool, tempfile.TemporaryDirectory() as folder:
+        pool.map(own_crs, [survey] * 4, "warming up", False)
+        start, crs = time.perf_counter(), own_crs(survey)
+        flight = solve_flight(survey, crs, None, pool).flight
+        solved = time.perf_counter()
+        rectify(flight, Field.no_shift(), None, Path(folder), crs, pool, survey.name)
+        return solved - start, time.perf_counter() - solved
+
+
+def straight_cracks(count, stations, survey):
+    """In the second survey, one in a hundred is twice as long."""
+    crack, rng = np.arange(count), np.random.default_rng(0)
+    lengths = stations * (1 + survey * (crack % 100 == 0))
+    starts = np.divmod(crack, round(count**0.5)) * np.array(5 * 2 * stations * GSD_M)
+    ways, path = np.exp(1j * rng.uniform(0, 6.3, count)), np.repeat(crack, lengths)
+    order = np.arange(len(path)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    at = (SOUTH_WEST_M + starts.T)[path] @ (1, 1j) + 2 * GSD_M * order * ways[path]
+    at += np.random.default_rng(survey).normal(0, GSD_M / 5, (len(at), 2)) @ (1, 1j)
+    alike = {"step_m": 2 * GSD_M, "score": 1.0, "width_mm": 20.0, "darkness_mm": 9.0, "z": np.nan}
+    alike |= {"box_score": 0.0, "sealed": False, "clear": True}
+    table = pd.DataFrame({"x": at.real, "y": at.imag, "path": path, "crack": path, **alike})
+    return table, order >= stations
+
+
+def history(count, stations=25):
+    """To link, judge and name a second survey's cracks. The imagery's verdict is given."""
+    dates, tables = [dt.date(2026, 3, 1), dt.date(2026, 5, 1)], nothing_known()
+    with tempfile.TemporaryDirectory() as folder:
+        registries = [Registry(Path(folder, kind)) for kind in ("cracks", "areas")]
+        for survey, date in enumerate(dates):
+            today, grown = straight_cracks(count, stations, survey)
+            ground = shapely.box(today.x.min(), today.y.min(), today.x.max(), today.y.max())
+            none = gpd.GeoDataFrame({"label": pd.Series(dtype="str"), "score": []}, geometry=[])
+            seen = unseen(today)
+            if survey:
+                seen = seen.assign(absence=1.0 * grown, darkening=0.4 * grown, witness=0)
+            earlier = dates[:survey], [GSD_M] * survey
+            visit = Visit(today, none, ground, date, GSD_M, 0, None, *earlier, "pavement", Ltccd())
+            found, start = LookBack(seen, no_blocks()), time.perf_counter()
+            tables = next_chapter(tables, visit, lambda *_, found=found: found, *registries)
+    assert len(tables["extended_cracks"]) == count // 100
+    return time.perf_counter() - start
