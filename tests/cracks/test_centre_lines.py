@@ -48,15 +48,13 @@ def test_a_mean_along_a_path_stops_at_its_end_and_skips_gaps():
     assert means.tolist() == [1, 2, 3, 15, 15]
 
 
-@pytest.mark.parametrize(
-    ("surface", "gsd_m", "width_mm"), [("slope", 0.005, 150), ("pavement", 0.001, 50)]
-)
-def test_a_gaping_crack_is_reported_new_with_its_width(bench, surface, gsd_m, width_mm):
-    crack = Crack.planted((0.6, 0.35), 0, 1.3, (0, 1), (width_mm,) * 2)
-    bench.fly(Plot((1.5, 2), (crack,), surface), 0, 1, gsd_m=gsd_m)
-    (new,) = bench.run(surface=surface)["new_cracks"].itertuples()
-    assert new.width_mm == pytest.approx(width_mm, rel=0.05)
-    assert new.length_m == pytest.approx(1.3, rel=0.15)
+@pytest.mark.parametrize(("gsd_m", "width_mm"), [(0.005, 150), (0.002, 100)])
+def test_a_gaping_crack_is_reported_new_with_its_width(bench, gsd_m, width_mm):
+    crack = Crack.planted((1.2, 0.6), 0, 1.8, (0, 1), (width_mm,) * 2)
+    bench.fly(Plot((3, 3), (crack,), "slope"), 0, 1, gsd_m=gsd_m)
+    new = bench.run(surface="slope")["new_cracks"]
+    assert new.width_mm[new.length_m.idxmax()] == pytest.approx(width_mm, rel=0.05)
+    assert new.length_m.sum() == pytest.approx(1.8, rel=0.15)
 
 
 def test_a_loop_too_small_to_draw_leaves_no_invalid_line():

@@ -20,6 +20,8 @@ UNTAGGED_FOCAL = 0.75  # of the longer side, typical of drones
 CALIBRATED = "FULL_OPENCV"
 PHOTOS_PER_TASK, PHOTOS_IN_MEMORY = 3, 300
 
+pycolmap.logging.minloglevel = int(pycolmap.logging.Level.FATAL)  # here, and in every worker
+
 
 def lens_of(tags: Tags) -> tuple[str, tuple[float, ...]]:
     if tags.calibration:
@@ -38,6 +40,7 @@ def features_of(paths: Sequence[Path]) -> list[tuple[Array, Array]]:
     """Per photo, SIFT's places in the photo's own pixels, and their descriptors."""
     options = pycolmap.FeatureExtractionOptions()
     options.sift.first_octave, options.sift.max_num_features = 0, 4096
+    options.sift.max_num_orientations = 1
     options.sift.peak_threshold = 0.002  # asphalt and soil have little contrast
     sift, found = pycolmap.FeatureExtractor.create(options, pycolmap.Device.cpu), []
     for path in paths:

@@ -49,7 +49,6 @@ def reconstruct(
     folder: Path, photos: dict[str, Tags], local_m: Array, pool: Pool, survey: str
 ) -> list[pycolmap.Reconstruction]:
     """Each group of photos that joins up, the largest first."""
-    pycolmap.logging.minloglevel = int(pycolmap.logging.Level.FATAL)
     pycolmap.set_random_seed(0)
     # Looking straight down, a longer lens cannot be told from a higher flight: hold the tag's.
     options = pycolmap.IncrementalPipelineOptions(
