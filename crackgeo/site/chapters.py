@@ -33,7 +33,8 @@ def movement_limit_m(pair: list[SurveyRecord]) -> float | None:
     error_m = max(one.alignment_error_m or 0 for one in pair)
     if error_m > WARN_ALIGNMENT_PX * gsd_m:
         return None
-    return max(LEAST_MOVEMENT_PX * gsd_m, MOVEMENT_IN_ERRORS * error_m)
+    looseness = max(error_m / gsd_m, 1) ** 2  # past a pixel, the tail outgrows the median
+    return max(LEAST_MOVEMENT_PX * gsd_m, MOVEMENT_IN_ERRORS * looseness * error_m)
 
 
 def write(surveys: list[SurveyRecord], setting: Setting) -> None:
