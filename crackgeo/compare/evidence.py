@@ -24,8 +24,8 @@ BLURS_PX = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
 ACROSS_PX = np.arange(-16, 17)
 WIDEST_PROFILED_PX = 20  # across anything wider, the profile is stretched to match
 WINDOW_PX, CONTEXT_PX = 192, 32  # the tracer looks again only in windows, with this much around
-STILL_DARK = 0.7  # a line that was this dark before was there, whatever the tracer would say
-LEAST_DOUBT = 0.3
+STILL_DARK = 0.9  # a line that was this dark before was there, whatever the tracer would say
+LEAST_DOUBT = 0.2
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def ends(lines: Array) -> tuple[Points, Array]:
 def without_spurs(lines: Array, breadth_at: Callable[[Points], Array]) -> Array:
     """Thinning a broad trace leaves a spur to each of its corners."""
     points, is_tip = ends(lines)
-    shortest_px = np.maximum(SPUR_PX, 1.5 * breadth_at(points).max(axis=1))
+    shortest_px = np.maximum(SPUR_PX, 1.5 * (breadth_at(points).max(axis=1) - SPUR_PX))
     return merged(lines[(is_tip.sum(axis=1) != 1) | (shapely.length(lines) >= shortest_px)])
 
 

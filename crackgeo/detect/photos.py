@@ -15,7 +15,8 @@ from rich.progress import track
 from crackgeo.arrays import Array, Image, Mask
 from crackgeo.catalog.photo_tags import read_tags
 from crackgeo.cracks.assemble import LEAST_CRACK_PX, LEAST_STRONG_PX, LEAST_SURE_PX, SURE_SCORE
-from crackgeo.detect.networks import Boxes, crack_probability, find_boxes
+from crackgeo.detect.boxes import Boxes
+from crackgeo.detect.networks import crack_probability, find_boxes
 from crackgeo.detect.patches import HALO_PX
 from crackgeo.detect.ridges import faint_mask
 from crackgeo.detect.runtime import Models

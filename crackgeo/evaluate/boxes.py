@@ -5,7 +5,7 @@ import pandas as pd
 import shapely
 
 from crackgeo.arrays import Array
-from crackgeo.detect.networks import Boxes
+from crackgeo.detect.boxes import Boxes
 from crackgeo.labels.examples import Box
 
 IOUS = np.linspace(0.5, 0.95, 10)

@@ -8,7 +8,7 @@ import pytest
 import shapely
 from PIL.ExifTags import GPS, IFD
 
-from crackgeo.detect.networks import suppressed
+from crackgeo.detect.boxes import suppressed
 from crackgeo.detect.photos import detect_photos
 from crackgeo.detect.runtime import Models
 from crackgeo.errors import InputError

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from crackgeo.detect.networks import Boxes
+from crackgeo.detect.boxes import Boxes
 from crackgeo.detect.runtime import Models
 from crackgeo.evaluate.boxes import box_scores, cross_view, matched
 from crackgeo.evaluate.conditions import CONDITIONS
