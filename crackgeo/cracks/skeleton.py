@@ -10,6 +10,7 @@ from crackgeo.arrays import Array, Points
 from crackgeo.cracks.stations import along, is_end
 
 SPUR_PX = 9.0
+USUAL_BREADTH_PX = 11  # of a trace, at a junction
 BRIDGE_PX = 12.0
 STRAIGHT_BRIDGE_PX = 20.0
 
@@ -48,7 +49,7 @@ def ends(lines: Array) -> tuple[Points, Array]:
 def without_spurs(lines: Array, breadth_at: Callable[[Points], Array]) -> Array:
     """Thinning a broad trace leaves a spur to each of its corners."""
     points, is_tip = ends(lines)
-    shortest_px = np.maximum(SPUR_PX, 1.5 * (breadth_at(points).max(axis=1) - SPUR_PX))
+    shortest_px = np.maximum(SPUR_PX, 3 * (breadth_at(points).max(axis=1) - USUAL_BREADTH_PX))
     return merged(lines[(is_tip.sum(axis=1) != 1) | (shapely.length(lines) >= shortest_px)])
 
 
