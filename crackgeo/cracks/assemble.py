@@ -97,10 +97,14 @@ def believable(stations: pd.DataFrame, threshold: float, gsd_m: float) -> Mask:
     return np.asarray(enough & (traced_px > length_px / 2))
 
 
-def clear_stretches(stations: pd.DataFrame) -> Mask:
+def clear_stretches(stations: pd.DataFrame, gsd_m: float) -> Mask:
     """Where the tracer is sure, and the short lapses between two such places on one path."""
     paths = stations["path"].to_numpy()
     clear = along(paths, stations["score"].to_numpy(), 4) > CLEAR_SCORE
+    # In a gaping crack, a lapse no longer than its own width is no lapse.
+    width_m = stations["width_mm"].to_numpy() / 1000
+    gaping, points = ~clear & (width_m > SAME_CRACK_PX * gsd_m), xy(stations)
+    clear[gaping] = KDTree(points[clear]).query(points[gaping])[0] < width_m[gaping] / 2
     run = runs(paths, clear)
     short = np.bincount(run)[run] * SPACING_PX <= LONGEST_LAPSE_PX
     return np.asarray(clear | (between(paths, clear) & short))
@@ -135,7 +139,7 @@ def assemble(
     stations["sealed"] = repair_score > np.maximum(SURE_REPAIR, stations["box_score"])
     stations.loc[stations["sealed"], ["width_mm", "darkness_mm"]] = np.nan  # tar is not an opening
     stations = subset(stations, believable(stations, models.tracer.card.threshold, frame.gsd_m))
-    clear = clear_stretches(stations)
+    clear = clear_stretches(stations, frame.gsd_m)
     crack = grouped(stations, clear, boxes, frame.gsd_m)
     sure = (stations["score"] > SURE_SCORE) | (stations["box_score"] > SURE_BOX)
     kept = np.bincount(crack, sure)[crack] * SPACING_PX >= LEAST_SURE_PX[models.surface]

@@ -13,6 +13,7 @@ from crackgeo.place.source import Picture, warp
 FAINT_SHARE = 0.5  # of the threshold: a line may run on this faintly if it is strong elsewhere
 NODATA_MARGIN_PX = 4
 NEIGHBOURHOOD_PX = 6.0
+LARGEST_HOLE_PX2 = 20
 EVEN_LIGHT = 0.8  # with one side darker than this share of the other, a line runs along shade
 PROFILE_STEP_PX = 0.5
 PROFILE_OFFSETS_PX = np.arange(-18, 18.1, PROFILE_STEP_PX)
@@ -24,6 +25,13 @@ def faint_mask(probability: Array, threshold: float) -> Mask:
     return cv2.GaussianBlur(probability, (5, 5), 0.8) > FAINT_SHARE * threshold
 
 
+def small_holes(mask: Mask) -> Mask:
+    """Thinning would go round each, and count that stretch of line twice."""
+    _, gaps, stats, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
+    small = stats[:, cv2.CC_STAT_AREA] < LARGEST_HOLE_PX2
+    return np.asarray(small[gaps]) if small[1:].any() else np.zeros_like(mask)
+
+
 def thinned(mask: Mask) -> tuple[Array, Array, Array]:
     """Its skeleton's rows and columns, and its breadth there. Empty stretches are skipped."""
     rows, cols = (
@@ -31,7 +39,8 @@ def thinned(mask: Mask) -> tuple[Array, Array, Array]:
     )
     if not len(rows):
         return rows, cols, np.empty(0)
-    packed = mask[rows][:, cols]
+    packed = np.ascontiguousarray(mask[rows][:, cols])
+    packed |= small_holes(packed)
     at = np.nonzero(skeletonize(packed))  # type: ignore[no-untyped-call]
     inland_px = cv2.distanceTransform(packed.view(np.uint8), cv2.DIST_L2, 3)[at]
     return rows[at[0]], cols[at[1]], 2 * inland_px.clip(max=len(mask))

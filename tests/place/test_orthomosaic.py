@@ -158,10 +158,20 @@ def test_a_thin_strip_shows_a_crack_in_its_last_pixels_and_close_parallels_stay_
     assert found.length_m.tolist() == pytest.approx([shape.line.length] * 2, rel=0.05)
 
 
-@pytest.mark.parametrize("gsd_m", [0.001, 0.002, 0.012])
+@pytest.mark.parametrize("gsd_m", [0.002, 0.012])
 def test_another_pixel_size_gives_the_same_metres(bench, gsd_m):
     cracks = bench.fly(PLOT, 0, gsd_m=gsd_m).run()["cracks"]
-    assert cracks.length_m.max() == pytest.approx(PLOT.cracks[0].line.length, rel=0.05)
+    assert cracks.length_m.max() == pytest.approx(PLOT.cracks[0].line.length, rel=0.04)
+
+
+def test_a_crack_twenty_pixels_wide_at_one_millimetre_is_one_crack(bench):
+    cracks, planted = bench.fly(PLOT, 0, gsd_m=0.001).run()["cracks"], PLOT.cracks[0].line
+    found = cracks.loc[cracks.length_m.idxmax()]
+    assert found.width_mm == pytest.approx(20, abs=1)
+    # The simulated grain is enlarged five times, and a few stubs run off into it.
+    inside_m = found.geometry.intersection(planted.buffer(0.008)).length
+    assert inside_m == pytest.approx(planted.length, rel=0.04)
+    assert found.length_m < 1.1 * planted.length
 
 
 def test_a_huge_sparse_raster_is_read_only_where_it_has_data(bench, clean):
