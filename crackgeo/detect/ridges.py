@@ -29,7 +29,7 @@ def small_holes(mask: Mask) -> Mask:
     """Thinning would go round each, and count that stretch of line twice."""
     _, gaps, stats, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
     small = stats[:, cv2.CC_STAT_AREA] < LARGEST_HOLE_PX2
-    return np.asarray(small[gaps]) if small[1:].any() else np.zeros_like(mask)
+    return np.asarray(small[gaps.astype(int)]) if small[1:].any() else np.zeros_like(mask)
 
 
 def thinned(mask: Mask) -> tuple[Array, Array, Array]:
