@@ -7,7 +7,7 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from queue import Empty, SimpleQueue
 from typing import Any, Literal, Protocol, Self, TypeVar
 
@@ -16,6 +16,7 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, Nanny, Scheduler, SpecCluster
 from distributed.system import MEMORY_LIMIT
+from threadpoolctl import ThreadpoolController
 
 from crackgeo.errors import ClusterError, InputError
 from crackgeo.progress import counting
@@ -30,6 +31,8 @@ TELL_EVERY_S = 2
 LOOPBACK = "127.0.0.1"
 # By Dask's default, each freed image goes back to the system, and a sixth of the time with it.
 MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+
+thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 class Pool(Protocol):
@@ -78,11 +81,17 @@ def local_cluster(gpus: list[str]) -> SpecCluster:
         )
 
 
+def single_threaded(task: Callable[[Batch], Result], batch: Batch) -> Result:
+    """Every core already has a worker, and a matrix product's last bits depend on its threads."""
+    cv2.setNumThreads(1)
+    with thread_pools().limit(limits=1, user_api="blas"):
+        return task(batch)
+
+
 def on_worker(task: bytes, batch: bytes) -> object:
     """Bad input is returned, since Dask would log a traceback for it."""
-    cv2.setNumThreads(1)  # every core already has a worker
     try:
-        return pickle.loads(task)(pickle.loads(batch))
+        return single_threaded(pickle.loads(task), pickle.loads(batch))
     except InputError as error:
         return error
 

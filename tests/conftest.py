@@ -9,6 +9,7 @@ from crackgeo.simulate.plot import Crack, Plot
 from crackgeo.simulate.surveys import write_orthomosaic
 from crackgeo.site.run import SiteRun
 from crackgeo.site.store import Store
+from crackgeo.workers import single_threaded
 
 
 class InProcess:
@@ -21,7 +22,7 @@ class InProcess:
 
     def map(self, task, batches, label, model):
         self.labels.append(label)
-        return [task(batch) for batch in batches]
+        return [single_threaded(task, batch) for batch in batches]
 
 
 class Workbench:
