@@ -12,7 +12,8 @@ from crackgeo.place.tiles import Tile
 GNSS_REACH_M = 10.0
 PROBE_PX = 1400
 MOST_PROBES = 24
-LEAST_PROBE_MATCHES = 15
+MOST_FEATURES = 5000
+LEAST_PROBE_MATCHES, PLENTY_OF_MATCHES = 15, 60
 
 
 def probes(overlap: shapely.Geometry, gsd_m: float) -> list[Tile]:
@@ -33,16 +34,30 @@ def probes(overlap: shapely.Geometry, gsd_m: float) -> list[Tile]:
     return tiles[:: -(-len(tiles) // MOST_PROBES)]
 
 
-def features(picture: Picture, tile: Tile) -> tuple[Points, Array]:
-    grey = (128 + 50 * picture.texture).clip(0, 255).astype(np.uint8)
-    keys, descriptors = cv2.SIFT.create(5000).detectAndCompute(grey, picture.view)
-    return tile.to_world(np.reshape([key.pt for key in keys], (-1, 2))), descriptors
+def features(picture: Picture, tile: Tile, shrink: int) -> tuple[Points, Array]:
+    small = picture.resized(1 / shrink)
+    grey = (128 + 50 * small.texture).clip(0, 255).astype(np.uint8)
+    keys, descriptors = cv2.SIFT.create(MOST_FEATURES // shrink).detectAndCompute(grey, small.view)
+    col_row = (np.reshape([key.pt for key in keys], (-1, 2)) + 0.5) * shrink - 0.5
+    return tile.to_world(col_row), descriptors
 
 
 def match_probe(source: Source, anchor: Placed, tile: Tile) -> Array:
-    """Rows of x, y in the site's frame and the shift from there to the survey."""
-    site_m, wanted = features(anchor.sketch(tile), anchor.nearest(tile))
-    own_m, offered = features(next(source.draw([tile], Field.no_shift())), tile)
+    """Rows of x, y in the site's frame and the shift from there to the survey.
+
+    Half the size takes a quarter of the time, and is enough unless the ground is very plain.
+    """
+    site, own = anchor.sketch(tile), next(source.draw([tile], Field.no_shift()))
+    for shrink in (2, 1):
+        ties = agreeing(
+            *features(site, anchor.nearest(tile), shrink), *features(own, tile, shrink), tile
+        )
+        if len(ties) >= PLENTY_OF_MATCHES:
+            break
+    return ties
+
+
+def agreeing(site_m: Points, wanted: Array, own_m: Points, offered: Array, tile: Tile) -> Array:
     if min(len(site_m), len(own_m)) < LEAST_PROBE_MATCHES:
         return np.empty((0, 4))
     pairs = cv2.BFMatcher().knnMatch(wanted, offered, k=2)

@@ -42,22 +42,20 @@ def is_blurred(imagery: Imagery) -> bool:
     return bool(scores and np.percentile(scores, 75) < WARN_CRISPNESS)
 
 
-def looks_the_same(imagery: Imagery, other: Imagery) -> bool:
-    """No two flights have the same light all over. An export in another format has."""
-    if not np.isclose(imagery.footprint.area, other.footprint.area, rtol=0.01):
-        return False
-    tile = imagery.whole(COMPARED_PX)
-    ours, theirs = imagery.sketch(tile), other.sketch(tile)
-    gaps = np.abs(ours.log_grey - theirs.log_grey)[ours.valid & theirs.valid]
-    return bool(gaps.size and np.percentile(gaps, 99.9) < SAME_LIGHT)
-
-
 def of_repeats(imagery: Imagery, others: dict[str, Imagery]) -> list[Finding]:
-    return [
-        (True, f"It shows the same picture as {name}. If it is that flight again, exclude it.")
-        for name, other in others.items()
-        if looks_the_same(imagery, other)
-    ][:1]
+    """No two flights have the same light all over. An export in another format has."""
+    tile = imagery.whole(COMPARED_PX)
+    ours = imagery.sketch(tile)
+    for name, other in others.items():
+        if np.isclose(imagery.footprint.area, other.footprint.area, rtol=0.01):
+            theirs = other.sketch(tile)
+            gaps = np.abs(ours.log_grey - theirs.log_grey)[ours.valid & theirs.valid]
+            if gaps.size and np.percentile(gaps, 99.9) < SAME_LIGHT:
+                text = (
+                    f"It shows the same picture as {name}. If it is that flight again, exclude it."
+                )
+                return [(True, text)]
+    return []
 
 
 def of_imagery(
