@@ -85,6 +85,6 @@ def smoothed(points: Points, paths: Array) -> Array:
     origin = points.min(axis=0)
     smooth = points - origin
     for _ in range(2):
-        smooth = along(paths, smooth, 2)
+        smooth = along(paths, smooth, 1)
     smooth = np.where(is_end(paths)[:, None], points, smooth + origin)
     return np.asarray(shapely.linestrings(smooth, indices=paths))

@@ -146,10 +146,11 @@ def test_two_groups_of_photos_that_share_no_ground_make_one_survey(bench):
         assert row.length_m == pytest.approx(crack.line.length, rel=0.03)
 
 
-def test_photos_from_a_moving_vehicle_are_sent_to_detect(bench):
+@pytest.mark.parametrize(("tilt_deg", "seed"), [(61, 3), (70, 2)])  # the second is solved falsely
+def test_photos_from_a_moving_vehicle_are_sent_to_detect(bench, tilt_deg, seed):
     (folder := bench.surveys / "2026-03-02").mkdir()
-    plot = Plot((6, 12), (), "slope", gradient=0, seed=2)
-    ground, ahead = plot.appearance(0), Rotation.from_euler("x", 61, degrees=True) * NADIR
+    plot = Plot((6, 12), (), "slope", gradient=0, seed=seed)
+    ground, ahead = plot.appearance(0), Rotation.from_euler("x", tilt_deg, degrees=True) * NADIR
     for number in range(7):
         centre_m = np.array([*(SOUTH_WEST_M + (3, 0.35 * number)), 101.6])
         exif, _ = tags_at(centre_m, 0, dt.datetime(2026, 3, 2, 10, 0, number))

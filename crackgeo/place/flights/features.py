@@ -15,7 +15,9 @@ from crackgeo.photo_files import opened_photo
 from crackgeo.place.flights.shots import read_photo
 from crackgeo.workers import Pool, in_lots
 
-FEATURE_IMAGE_PX = 1600
+FEATURE_IMAGE_PX = 1000  # SIFT begins by doubling it
+MOST_FEATURES = 5000
+LEAST_CONTRAST = 0.006  # asphalt and soil have little
 UNTAGGED_FOCAL = 0.75  # of the longer side, typical of drones
 CALIBRATED = "FULL_OPENCV"
 PHOTOS_PER_TASK, PHOTOS_IN_MEMORY = 3, 300
@@ -37,23 +39,25 @@ def lens_of(tags: Tags) -> tuple[str, tuple[float, ...]]:
 
 
 def features_of(paths: Sequence[Path]) -> list[tuple[Array, Array]]:
-    """Per photo, SIFT's places in the photo's own pixels, and their descriptors."""
-    options = pycolmap.FeatureExtractionOptions()
-    options.sift.first_octave, options.sift.max_num_features = 0, 4096
-    options.sift.max_num_orientations = 1
-    options.sift.peak_threshold = 0.002  # asphalt and soil have little contrast
-    sift, found = pycolmap.FeatureExtractor.create(options, pycolmap.Device.cpu), []
+    """Per photo, SIFT's places in the photo's own pixels, and their descriptors as COLMAP's are.
+
+    OpenCV finds them in under half of COLMAP's time.
+    """
+    sift, found = cv2.SIFT.create(0, 3, LEAST_CONTRAST, enable_precise_upscale=True), []
     for path in paths:
         with opened_photo(path) as photo:
             full = np.array(photo.size)
         shrink = max(full.max() / FEATURE_IMAGE_PX, 1)
         size = (full / shrink).round().astype(int)
         grey = cv2.cvtColor(read_photo(path, shrink), cv2.COLOR_RGB2GRAY)
-        keys, descriptors = sift.extract_from_uint8_array(
-            cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA)
-        )
-        places = pycolmap.keypoints_to_matrix(keys)[:, :2] * full / size
-        found.append((places, np.array(descriptors.data)))
+        grey = cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA)
+        # The largest are the likeliest to be known again from far away.
+        largest = sorted(sift.detect(grey), key=lambda key: -key.size)[:MOST_FEATURES]
+        keys, descriptors = sift.compute(grey, largest)
+        places, once = np.unique(np.reshape([k.pt for k in keys], (-1, 2)), True, axis=0)
+        shares = descriptors[once] if keys else np.empty((0, 128))
+        rooted = 512 * np.sqrt(shares / shares.sum(axis=1, keepdims=True))
+        found.append(((places + 0.5) * full / size, rooted.round().clip(max=255).astype(np.uint8)))
     return found
 
 

@@ -20,7 +20,8 @@ from crackgeo.place.flights.wobble import steadied
 from crackgeo.workers import Pool
 
 OBLIQUE_DEG = 15
-FORWARD_COSINE = 0.85
+FORWARD_COSINE, SWINGING_COSINE = 0.85, 0.15
+LEAST_SWING_RAD = 0.04  # from each photo to the next
 SURVEYED_SHARE = 0.01  # of the flying height: control that misses by more must not bend the model
 
 
@@ -128,11 +129,17 @@ class Block:
         return steadied(Solution(shots, points_m, sightings, error_m, tuple(remarks)), pixels)
 
     def looks_ahead(self) -> bool:
-        """A vehicle's camera moves the way it looks."""
+        """A vehicle's camera moves the way it looks.
+
+        A flat road has a second, false solution, in which the camera swings down through an arc.
+        """
         cameras, axes = self.cameras()
-        steps = np.diff(cameras.model, axis=0)
-        cosines = np.abs((steps * axes[1:]).sum(axis=1)) / np.linalg.norm(steps, axis=1)
-        return bool(np.median(cosines) > FORWARD_COSINE and not self.tagged[0].pitch_deg)
+        ways = np.diff(cameras.model, axis=0)
+        ways /= np.linalg.norm(ways, axis=1, keepdims=True)
+        ahead = np.median(np.abs(np.vecdot(ways, axes[1:])))
+        swing_rad = abs(np.median(np.vecdot(ways, np.diff(axes, axis=0))))
+        least = SWINGING_COSINE if swing_rad > LEAST_SWING_RAD else FORWARD_COSINE
+        return bool(ahead > least and not self.tagged[0].pitch_deg)
 
 
 def solve(photos: Photos, crs: str, pool: Pool, survey: str) -> list[Solution]:
