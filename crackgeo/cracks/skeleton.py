@@ -7,8 +7,9 @@ import shapely
 from scipy.spatial import KDTree
 
 from crackgeo.arrays import Array, Points
-from crackgeo.cracks.stations import along, is_end
+from crackgeo.cracks.stations import along, is_end, linked
 
+STEPS_AT_ONCE = 20_000
 SPUR_PX = 9.0
 USUAL_BREADTH_PX = 11  # of a trace, at a junction
 BRIDGE_PX = 12.0
@@ -23,14 +24,17 @@ def merged(lines: Array) -> Array:
 
 def chains(tree: KDTree) -> Array:
     """Lines through the tree's pixels."""
-    pixels = tree.data
-    a, b = (pixels[end] for end in tree.query_pairs(1.5, output_type="ndarray").T)
+    pairs = tree.query_pairs(1.5, output_type="ndarray")
+    steps = tree.data[pairs]
     # A diagonal step is a shortcut, not a link, where its two pixels share a straight neighbour.
-    shortcut = (a != b).all(axis=1)
-    corners = np.stack([a, b], axis=1)[shortcut]
+    shortcut = (steps[:, 0] != steps[:, 1]).all(axis=1)
+    corners = steps[shortcut]
     corners[..., 1] = corners[:, ::-1, 1].copy()
     shortcut[shortcut] = (tree.query(corners, distance_upper_bound=0.5)[0] == 0).any(axis=1)
-    return merged(shapely.linestrings(np.stack([a, b], axis=1)[~shortcut]))
+    # A step takes a kilobyte while it is merged, so only some of the separate pieces go at a time.
+    lots = 1 + len(steps) // STEPS_AT_ONCE
+    lot = np.where(shortcut, -1, linked(tree.n, pairs)[pairs[:, 0]] % lots)
+    return merged(np.hstack([merged(shapely.linestrings(steps[lot == n])) for n in range(lots)]))
 
 
 def end_points(lines: Array) -> Points:
