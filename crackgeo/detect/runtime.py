@@ -6,6 +6,7 @@ from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -87,11 +88,19 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
             export_to_openvino(path, weights.trusted, view, xml)
     # Pinned, every worker would choose the same core.
     settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-    request = openvino.Core().compile_model(xml, "CPU", settings).create_infer_request()
     busy = Lock()  # a cluster that we did not start may run several tasks per process
 
+    @lru_cache(maxsize=4)
+    def request(shape: tuple[int, ...] | None) -> Any:
+        model = openvino.Core().read_model(xml)
+        if shape:
+            model.reshape(shape)
+        return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
     def run(pixels: Array) -> list[Array]:
+        # Patches are squares of a few sizes, and a network compiled for one is an eighth faster.
+        shape = pixels.shape if pixels.shape[1] == pixels.shape[2] else None
         with busy:
-            return list(request.infer([pixels], share_inputs=True).to_tuple())
+            return list(request(shape).infer([pixels], share_inputs=True).to_tuple())
 
     return run
