@@ -19,6 +19,7 @@ from crackgeo.cracks.strokes import LEAST_MAIN_PX, strokes
 
 SAME_GROWTH_PX = 22
 PARENT_SCORE = 0.9
+FAINTEST_PARENT_SHARE = 0.4  # of its growth's darkness: a hairline does not sprout a bold crack
 LEAST_TIP_PX, TIP_REACH_PX = 24, 50
 LEAST_PARENT_PX = 50
 LEAST_JOINING_STATIONS = 6
@@ -62,9 +63,11 @@ def growth_links(lines: pd.DataFrame) -> Array:
     parent &= np.bincount(stroke, parent)[stroke] * SPACING_PX >= LEAST_TIP_PX
     onward = contacts(lines, added, parent, TIP_REACH_PX, in_line=True)
     short = added & (np.bincount(node)[node] * SPACING_PX < LEAST_MAIN_PX)
-    return np.vstack(
-        [onward, nearest_only(contacts(lines, short, standing, SAME_CRACK_PX), onward)]
-    )
+    aside = nearest_only(contacts(lines, short, standing, SAME_CRACK_PX), onward)
+    pairs = np.vstack([onward, aside])
+    darkness_mm = lines["darkness_mm"].groupby(node).median()
+    ours, theirs = (darkness_mm[side].to_numpy() for side in pairs.T)
+    return pairs[~(theirs < FAINTEST_PARENT_SHARE * ours)]
 
 
 def retraced_links(lines: pd.DataFrame) -> Array:
@@ -100,7 +103,7 @@ def all_lines(
 ) -> pd.DataFrame:
     """Today's stations, then the known ones that today does not show."""
     bold = along(today["path"].to_numpy(), today["score"].to_numpy(), 10) > PARENT_SCORE
-    traced = today[["x", "y", "path", "added", "clear", "recorded"]].assign(
+    traced = today[["x", "y", "path", "added", "clear", "recorded", "darkness_mm"]].assign(
         node=split_into_pieces(today, old_numbers, gsd_m),
         known=today["number"] >= 0,
         standing=~today["added"] & bold & ~(today["absence"] > 0.5),
@@ -108,6 +111,7 @@ def all_lines(
     remembered = missing[["x", "y", "clear"]].assign(
         path=missing["path"] + today["path"].to_numpy().max(initial=0) + 1,
         added=False,
+        darkness_mm=missing["base_darkness_mm"],
         recorded=True,
         node=np.searchsorted(old_numbers, missing["number"]),
         known=True,

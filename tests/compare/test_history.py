@@ -106,6 +106,15 @@ def test_a_crack_that_runs_into_the_side_of_another_is_new_and_stays_its_own(ben
     assert bench["lineage"].empty
 
 
+def test_a_bold_crack_beside_a_hairline_is_not_its_growth(bench):
+    old = Crack.planted((0.6, 1.0), 90, 2.0, (1, 1), (7, 7))
+    root = np.array(old.line.interpolate(1.0).coords[0]) - SOUTH_WEST_M
+    young = Crack.planted(tuple(root), 0, 0.6, (0, 1), (35, 35))
+    bench.fly(Plot((3.4, 3), (old, young)), 0, 1).run()
+    assert len(on(bench["observations"].query("status == 'baseline'"), old)) == 1
+    assert bench.changes() == [(FEBRUARY, "new")]
+
+
 def test_a_sliding_block_is_measured_and_its_crack_keeps_its_id(bench):
     crack = Crack.planted((5.0, 2.0), 60, 1.3, (1, 1), (20, 20))
     plot = Plot((8, 6), (crack,), surface="slope", seed=4)
