@@ -60,7 +60,8 @@ def write_overviews(folder: Path, thumbnails: dict[Cell, bytes]) -> None:
     """So that QGIS need not open every patch to show the whole site."""
     first, last = np.min(list(thumbnails), axis=0), np.max(list(thumbnails), axis=0)
     cols, rows = (last - first + 1) * THUMBNAIL_PX
-    with warnings.catch_warnings(action="ignore"), rasterio.MemoryFile() as memory:
+    frugal = rasterio.Env(GDAL_CACHEMAX=2**25)  # or every block would stay in memory
+    with frugal, warnings.catch_warnings(action="ignore"), rasterio.MemoryFile() as memory:
         with memory.open(width=cols, height=rows, sparse_ok=True, **PROFILE) as raster:
             for cell, png in thumbnails.items():
                 small = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED))
