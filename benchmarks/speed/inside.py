@@ -17,7 +17,7 @@ from crackgeo.compare.history import next_chapter, nothing_known
 from crackgeo.compare.look_back import LookBack, no_blocks, unseen
 from crackgeo.compare.registry import Registry
 from crackgeo.compare.visit import Visit
-from crackgeo.detect.patches import HALO_PX, boxes_of
+from crackgeo.detect.patches import HALO_PX, boxes_of, cores_of
 from crackgeo.detect.runtime import Models
 from crackgeo.patches.rectify import rectify
 from crackgeo.place.fields import Field
@@ -30,8 +30,9 @@ from crackgeo.workers import Workers
 
 
 def boxes_in(source, models, cells):
-    tiles = [source.grid.patch(*cell).grown(HALO_PX) for cell in cells]
-    return boxes_of(source, models, cells, list(source.draw(tiles, Field.no_shift())))
+    cores = cores_of(source, cells)
+    pictures = source.draw([core.grown(HALO_PX) for core in cores], Field.no_shift())
+    return boxes_of(source, models, cores, list(pictures))
 
 
 def boxes(path):

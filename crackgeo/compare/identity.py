@@ -67,7 +67,7 @@ def growth_links(lines: pd.DataFrame) -> Array:
     pairs = np.vstack([onward, aside])
     darkness_mm = lines["darkness_mm"].groupby(node).median()
     ours, theirs = (darkness_mm[side].to_numpy() for side in pairs.T)
-    return pairs[~(theirs < FAINTEST_PARENT_SHARE * ours)]
+    return np.asarray(pairs[~(theirs < FAINTEST_PARENT_SHARE * ours)])
 
 
 def retraced_links(lines: pd.DataFrame) -> Array:

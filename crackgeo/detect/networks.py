@@ -1,6 +1,7 @@
-"""Crack probability and boxes for batches of equally sized images."""
+"""Crack probability and boxes for batches of images."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import cv2
@@ -22,7 +23,8 @@ def padded(images: list[Image], border: int) -> Array:
 
 def outputs(models: Models, network: Network, images: list[Image], border: int) -> Iterator[Any]:
     """Per image. A GPU wants the whole batch; a CPU is faster on what fits its cache."""
-    for group in [images] if models.cuda and images else [[image] for image in images]:
+    alike = (list(group) for _, group in groupby(images, np.shape))
+    for group in alike if models.cuda else ([image] for image in images):
         yield from zip(*network(padded(group, border)), strict=True)
 
 
@@ -37,13 +39,16 @@ def crack_probability(models: Models, images: list[Image]) -> list[Array]:
 def find_boxes(
     models: Models, images: list[Image], zoom: float, min_score: float, view: str | None
 ) -> list[Boxes]:
-    full = np.array(images[0].shape[1::-1])
-    size = np.maximum((full * zoom).round(), 1).astype(int)
+    fulls = np.array([image.shape[1::-1] for image in images])
+    sizes = np.maximum((fulls * zoom).round(), 1).astype(int)
     method = cv2.INTER_AREA if zoom * SHRINK_FROM < 1 else cv2.INTER_LINEAR
-    small = [cv2.resize(image, size.tolist(), interpolation=method) for image in images]
+    small = [
+        cv2.resize(image, size, interpolation=method)
+        for image, size in zip(images, sizes.tolist(), strict=True)
+    ]
     found = outputs(models, models.network(models.detector, view), small, cv2.BORDER_CONSTANT)
     classes = np.array(models.detector.card.classes)
     return [
-        suppressed(rows.T, classes, min_score, full / size, "drone" if drone else "ground")
-        for rows, drone in found
+        suppressed(rows.T, classes, min_score, scale, "drone" if drone else "ground")
+        for (rows, drone), scale in zip(found, fulls / sizes, strict=True)
     ]

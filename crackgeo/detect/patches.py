@@ -1,6 +1,5 @@
 """Detection over a survey's patches. Tasks take cells and leave vectors on disk, never images."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,27 +16,34 @@ from crackgeo.detect.runtime import Models
 from crackgeo.files import atomically
 from crackgeo.patches.imagery import Imagery
 from crackgeo.place.source import Picture, Source
-from crackgeo.place.tiles import PATCH_PX, Cell, in_batches
+from crackgeo.place.tiles import Cell, Grid, Tile, in_batches
 from crackgeo.workers import Pool
 
 HALO_PX = 32
+TRIM_STEP_PX = 128
 
 
-def ridges_of(models: Models, cell: Cell, picture: Picture, chance: Array) -> pd.DataFrame:
+def cores_of(imagery: Imagery | Source, cells: list[Cell]) -> list[Tile]:
+    """Along a road or a survey's edge, most of a patch may be empty."""
+    return [imagery.grid.patch(*cell).trimmed(imagery.footprint, TRIM_STEP_PX) for cell in cells]
+
+
+def ridges_of(
+    models: Models, grid: Grid, core: Tile, picture: Picture, chance: Array
+) -> pd.DataFrame:
     """Counted in the survey's grid."""
     ridges = ridge_pixels(picture, chance, models.tracer.card.threshold, HALO_PX)
-    ridges[["col", "row"]] += np.multiply(cell, PATCH_PX) - HALO_PX
+    ridges[["col", "row"]] += grid.first_pixel(core) - HALO_PX
     return ridges
 
 
 def boxes_of(
-    imagery: Imagery | Source, models: Models, cells: Sequence[Cell], pictures: list[Picture]
+    imagery: Imagery | Source, models: Models, cores: list[Tile], pictures: list[Picture]
 ) -> gpd.GeoDataFrame:
     """In world coordinates. A box belongs to the patch that holds its centre."""
     card, images, tables = models.detector.card, [picture.rgb for picture in pictures], []
     found = find_boxes(models, images, card.zoom_for(imagery.grid.gsd_m), card.threshold, "drone")
-    for cell, some in zip(cells, found, strict=True):
-        core = imagery.grid.patch(*cell)
+    for core, some in zip(cores, found, strict=True):
         corners_m = core.grown(HALO_PX).to_world(some.corners_px - 0.5)
         centres_m = corners_m.mean(axis=1)
         ours = core.holds(centres_m) & shapely.contains_xy(imagery.footprint, *centres_m.T)
@@ -56,11 +62,12 @@ def detect_batch(
     if box_file.exists():
         return pd.read_parquet(ridge_file), gpd.read_parquet(box_file)
 
-    pictures = [imagery.read(imagery.grid.patch(*cell).grown(HALO_PX)) for cell in cells]
+    cores = cores_of(imagery, cells)
+    pictures = [imagery.read(core.grown(HALO_PX)) for core in cores]
     chances = crack_probability(models, [picture.rgb for picture in pictures])
     every = with_gaping(models, pictures, chances, imagery.grid.gsd_m)
-    ridges = map(partial(ridges_of, models), cells, pictures, every)
-    tables = pd.concat(ridges, ignore_index=True), boxes_of(imagery, models, cells, pictures)
+    ridges = map(partial(ridges_of, models, imagery.grid), cores, pictures, every)
+    tables = pd.concat(ridges, ignore_index=True), boxes_of(imagery, models, cores, pictures)
     for table, path in zip(tables, (ridge_file, box_file), strict=True):
         with atomically(path) as draft:
             table.to_parquet(draft)

@@ -19,6 +19,7 @@ from crackgeo.models.weights import SHIPPED, Card, read_card
 
 Network = Callable[[Array], list[Array]]
 DETECTORS = {"pavement": "vcdh", "slope": "lcfnet"}
+LARGE_PX = 700
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
     settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
     busy = Lock()  # a cluster that we did not start may run several tasks per process
 
-    @lru_cache(maxsize=4)
+    @lru_cache(maxsize=6)
     def request(shape: tuple[int, ...] | None) -> Any:
         model = openvino.Core().read_model(xml)
         if shape:
@@ -98,8 +99,8 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
         return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
     def run(pixels: Array) -> list[Array]:
-        # Patches are squares of a few sizes, and a network compiled for one is an eighth faster.
-        shape = pixels.shape if pixels.shape[1] == pixels.shape[2] else None
+        # Whole patches are large squares, and a network compiled for a size is an eighth faster.
+        shape = pixels.shape if pixels.shape[1] == pixels.shape[2] >= LARGE_PX else None
         with busy:
             return list(request(shape).infer([pixels], share_inputs=True).to_tuple())
 

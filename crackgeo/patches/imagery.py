@@ -110,7 +110,7 @@ class Imagery:
     def read(self, tile: Tile) -> Picture:
         """The stored pixels, untouched. `tile` lies on this survey's own grid."""
         picture, size = Picture.empty(tile), np.array([tile.cols, tile.rows])
-        corner = self.grid.patch(0, 0).to_pixels(tile.to_world(np.zeros(2))).round().astype(int)
+        corner = self.grid.first_pixel(tile)
         spans = map(range, corner // PATCH_PX, (corner + size - 1) // PATCH_PX + 1)
         # Listing the folder and parsing the CRS would take longer than reading the pixels.
         quickly = rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR")

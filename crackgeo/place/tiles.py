@@ -57,6 +57,16 @@ class Tile:
         west_m, north_m = self.to_world(np.round(self.to_pixels(xy_m)) - side_px // 2 - 0.5)
         return Tile(west_m, north_m, self.gsd_m, side_px, side_px)
 
+    def trimmed(self, ground: shapely.Geometry, step_px: int) -> "Tile":
+        """Without the rows and columns that miss `ground`, taken off in whole steps."""
+        if (part := ground & self.outline).area == 0:
+            return self
+        steps = (self.to_pixels(np.reshape(part.bounds, (2, 2))) + 0.5).round(3) / step_px
+        low = step_px * np.floor(steps.min(axis=0))
+        cols, rows = (step_px * np.ceil(steps.max(axis=0)) - low).clip(step_px)
+        west_m, north_m = self.to_world(low - 0.5)
+        return Tile(west_m, north_m, self.gsd_m, int(cols), int(rows))
+
     def to_world(self, col_row: Points) -> Points:
         return np.asarray(self.corner_m + (col_row + 0.5) * (self.gsd_m, -self.gsd_m), float)
 
@@ -89,6 +99,10 @@ class Grid:
         side_m = PATCH_PX * self.gsd_m
         west, north = self.west_m + col * side_m, self.north_m - row * side_m
         return Tile(west, north, self.gsd_m, PATCH_PX, PATCH_PX)
+
+    def first_pixel(self, tile: Tile) -> Array:
+        """The column and row of a tile that lies on this grid's pixels."""
+        return self.patch(0, 0).to_pixels(tile.to_world(np.zeros(2))).round().astype(int)
 
     def index_of(self, xy_m: Points) -> Array:
         return np.floor((self.patch(0, 0).to_pixels(xy_m) + 0.5) / PATCH_PX).astype(int)
