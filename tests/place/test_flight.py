@@ -139,6 +139,8 @@ def test_two_groups_of_photos_that_share_no_ground_make_one_survey(bench):
     for number, photo in enumerate(photos):
         if 2 < number % across < across - 3:
             photo.unlink()
+        else:
+            photo.rename(photo.with_name(f"côte sud 100% {photo.name}"))
     found = bench.run(surface="slope")["cracks"]
     assert len(bench["surveys"].explode()) == 2
     for crack in cracks:

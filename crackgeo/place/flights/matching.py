@@ -1,8 +1,9 @@
 """Join a flight's photos into models, with COLMAP."""
 
 import tempfile
+from itertools import combinations
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pycolmap
@@ -11,11 +12,12 @@ from dask.system import CPU_COUNT
 from crackgeo.arrays import Array
 from crackgeo.catalog.photo_tags import Tags
 from crackgeo.place.flights.features import store_features
-from crackgeo.progress import console, counting
-from crackgeo.workers import Pool
+from crackgeo.progress import counting
+from crackgeo.workers import Pool, in_lots
 
 NEIGHBOURS = 10
 MOST_PHOTOS_ALL_PAIRS = 100
+PAIRS_AT_ONCE = 600
 
 
 def position_prior(image: pycolmap.Image, position_m: Array) -> pycolmap.PosePrior:
@@ -24,25 +26,39 @@ def position_prior(image: pycolmap.Image, position_m: Array) -> pycolmap.PosePri
     )
 
 
-def match_features(database: Path, photos: dict[str, Tags], local_m: Array) -> None:
+def likely_pairs(opened: pycolmap.Database, places_m: dict[str, Array]) -> list[str]:
+    """Lines of two names: neighbours on the map or, without GPS, in the order taken."""
+    images, unplaced = opened.read_all_images(), np.isnan([*places_m.values()])[:, 0]
+    for image in images:
+        if np.isfinite(places_m[image.name]).all():
+            opened.write_pose_prior(position_prior(image, np.append(places_m[image.name], 0)))
+    pairs = []
+    if not unplaced.all():
+        nearest = pycolmap.SpatialPairingOptions(max_num_neighbors=NEIGHBOURS, max_distance=1000)
+        pairs += pycolmap.SpatialPairGenerator(nearest, opened).all_pairs()
+    if unplaced.mean() > 0.5 and len(images) <= MOST_PHOTOS_ALL_PAIRS:
+        pairs += combinations((image.image_id for image in images), 2)
+    elif unplaced.any():
+        following = pycolmap.SequentialPairingOptions()
+        pairs += pycolmap.SequentialPairGenerator(following, opened).all_pairs()
+    names = {image.image_id: image.name for image in images}
+    once = {frozenset(pair): pair for pair in reversed(pairs)}
+    return [f"{names[first]} {names[second]}\n" for first, second in reversed(once.values())]
+
+
+def match_features(database: Path, places_m: dict[str, Array], survey: str) -> None:
+    """A lot at a time, since COLMAP tells nothing of its progress."""
     verification = pycolmap.TwoViewGeometryOptions()
     verification.ransac.random_seed = 0
-    options: dict[str, Any] = {
-        "matching_options": pycolmap.FeatureMatchingOptions(num_threads=CPU_COUNT),
-        "verification_options": verification,
-    }
-    places_m = dict(zip(photos, local_m[:, :2], strict=True))
+    matching = pycolmap.FeatureMatchingOptions(num_threads=CPU_COUNT)
+    listed = pycolmap.ImportedPairingOptions(match_list_path=database.with_name("pairs.txt"))
     with pycolmap.Database.open(database) as opened:
-        for image in opened.read_all_images():
-            if np.isfinite(places_m[image.name]).all():
-                opened.write_pose_prior(position_prior(image, np.append(places_m[image.name], 0)))
-    if np.isfinite(local_m[:, 0]).any():
-        nearest = pycolmap.SpatialPairingOptions(max_num_neighbors=NEIGHBOURS, max_distance=1000)
-        pycolmap.match_spatial(database, pairing_options=nearest, **options)
-    if np.isnan(local_m[:, 0]).mean() > 0.5 and len(photos) <= MOST_PHOTOS_ALL_PAIRS:
-        pycolmap.match_exhaustive(database, **options)
-    elif np.isnan(local_m[:, 0]).any():
-        pycolmap.match_sequential(database, **options)
+        lots = in_lots(likely_pairs(opened, places_m), PAIRS_AT_ONCE)
+    with counting(f"{survey}: matching photos", len(lots)) as advance:
+        for lot in lots:
+            listed.match_list_path.write_text("".join(lot))
+            pycolmap.match_image_pairs(database, matching, listed, verification)
+            advance()
 
 
 def reconstruct(
@@ -63,14 +79,16 @@ def reconstruct(
     options.mapper.abs_pose_refine_extra_params = options.ba_refine_extra_params
     options.mapper.init_min_tri_angle = 8
     options.triangulation.ignore_two_view_tracks = False
+    quoted = {quote(name): tags for name, tags in photos.items()}  # a list of pairs has no spaces
     with tempfile.TemporaryDirectory() as scratch:
         database = Path(scratch, "features.db")
-        store_features(database, photos, pool, survey)
-        console.print(f"{survey}: matching {len(photos)} photos")
-        match_features(database, photos, local_m)
+        store_features(database, quoted, pool, survey)
+        match_features(database, dict(zip(quoted, local_m[:, :2], strict=True)), survey)
         with counting(f"{survey}: solving poses", len(photos)) as advance:
             models = pycolmap.incremental_mapping(
                 database, folder, scratch, options, next_image_callback=advance
             ).values()
     joined = [model for model in models if model.num_reg_images() >= 3]
+    for image in (image for model in joined for image in model.images.values()):
+        image.name = unquote(image.name)
     return sorted(joined, key=lambda model: -model.num_reg_images())
