@@ -41,20 +41,16 @@ def steadied(solution: Solution, pixels: list[Array]) -> Solution:
     """One linear adjustment of all wobbles and points. `pixels` are where each shot saw its own."""
     shots, seen, points_m = solution.shots, solution.sightings, solution.points_m
     photo, point = np.repeat(np.arange(len(shots)), [*map(len, seen)]), np.concatenate(seen)
-    parts = [
-        (
-            at - shot.project(points_m[some]),
-            slopes(shot, points_m[some]),
-            cubic_terms(at, shot.size_px),
-        )
-        for shot, some, at in zip(shots, seen, pixels, strict=True)
-    ]
-    misses, by_point, terms = (
-        np.nan_to_num(np.concatenate(p), False) for p in zip(*parts, strict=True)
-    )
-    sizes = np.linalg.norm(misses, axis=1, keepdims=True)
+    views = list(zip(shots, seen, pixels, strict=True))
+    misses = np.concatenate([at - shot.project(points_m[some]) for shot, some, at in views])
+    by_point = np.concatenate([slopes(shot, points_m[some]) for shot, some, _ in views])
+    terms = np.concatenate([cubic_terms(at, shot.size_px) for shot, _, at in views])
+    sizes = np.linalg.norm(np.nan_to_num(misses, copy=False), axis=1, keepdims=True)
     weights = 1 / np.hypot(1, sizes / (2 * np.median(sizes) + 1e-6))
-    misses, by_point, terms = misses * weights, by_point * weights[..., None], terms * weights
+    np.nan_to_num(by_point, copy=False)
+    misses *= weights  # in place, since a large flight has millions of sightings
+    by_point *= weights[..., None]
+    terms *= weights
     firmness = np.tile(1e-6 * np.eye(3), (len(points_m), 1, 1))
     np.add.at(firmness, point, by_point.mT @ by_point)
     give = rows_of(np.linalg.inv(firmness), np.arange(len(points_m)), len(points_m))
