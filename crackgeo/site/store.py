@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import geopandas as gpd
@@ -80,10 +82,21 @@ def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
             table.to_parquet(draft / f"{name}.parquet", index=False)
 
 
-def read_table(folder: Path, name: str) -> pd.DataFrame:
+@contextmanager
+def stored_table(folder: Path, name: str) -> Iterator[Path]:
     path = folder / f"{name}.parquet"
     try:
-        spatial = b"geo" in pyarrow.parquet.read_schema(path).metadata
-        return gpd.read_parquet(path) if spatial else pd.read_parquet(path)
+        yield path
     except (pyarrow.ArrowInvalid, FileNotFoundError) as error:
         raise InputError(f"{path} is damaged or missing. Restore it from a backup.") from error
+
+
+def read_table(folder: Path, name: str) -> pd.DataFrame:
+    with stored_table(folder, name) as path:
+        spatial = b"geo" in pyarrow.parquet.read_schema(path).metadata
+        return gpd.read_parquet(path) if spatial else pd.read_parquet(path)
+
+
+def count_rows(folder: Path, name: str) -> int:
+    with stored_table(folder, name) as path:
+        return int(pyarrow.parquet.read_metadata(path).num_rows)

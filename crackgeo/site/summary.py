@@ -9,7 +9,7 @@ from crackgeo.publish.schema import CHANGES
 from crackgeo.publish.verdict import counted
 from crackgeo.site import chapters
 from crackgeo.site.run import SiteRun
-from crackgeo.site.store import read_table
+from crackgeo.site.store import count_rows
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def outcomes(run: SiteRun) -> list[Outcome]:
     rows = []
     for survey, key in zip(run.surveys, chapters.keys(run.surveys), strict=True):
         folder = run.store.chapter_folder(key)
-        cracks, new, extended = (len(read_table(folder, n)) for n in ("observations", *CHANGES))
+        cracks, new, extended = (count_rows(folder, n) for n in ("observations", *CHANGES))
         rows.append(
             Outcome(survey.name, survey.quality, cracks, new, extended, survey.reason or "")
         )
