@@ -44,6 +44,8 @@ class Pool(Protocol):
     ) -> list[Result]:
         """Results in the order of `batches`. `model` says that the task runs a network."""
 
+    def on_each_worker(self, chore: Callable[[], None]) -> None: ...
+
 
 def in_lots(things: Sequence[Batch], size: int) -> list[Sequence[Batch]]:
     return [things[at : at + size] for at in range(0, len(things), size)]
@@ -165,6 +167,9 @@ class Workers:
             return list(self.client.gather(futures))
         finally:
             self.client.cancel(futures)
+
+    def on_each_worker(self, chore: Callable[[], None]) -> None:
+        self.client.run(chore, on_error="ignore")  # one that has died needs none
 
     def watch(self, futures: list[Any], label: str, *resources: str) -> None:
         """Dask itself would wait for ever for a worker that is gone."""

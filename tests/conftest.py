@@ -24,6 +24,9 @@ class InProcess:
         self.labels.append(label)
         return [single_threaded(task, batch) for batch in batches]
 
+    def on_each_worker(self, chore):
+        chore()
+
 
 class Workbench:
     """One site in a temporary folder."""

@@ -15,7 +15,7 @@ from dask.delayed import delayed
 from crackgeo.arrays import Points
 from crackgeo.compare.evidence import FIGURES, Lines, weigh
 from crackgeo.cracks.stations import subset, xy
-from crackgeo.detect.runtime import Models, for_one_size
+from crackgeo.detect.runtime import Models
 from crackgeo.patches.imagery import Imagery
 from crackgeo.place.correspondence import MARGIN_PX, Correspondence, correspond, far_shift_m
 from crackgeo.place.source import Picture
@@ -132,7 +132,6 @@ class Archive:
         return LookBack(table[ours], tried.drop_duplicates(["x", "y"]))
 
     def look_at_batch(self, batch: tuple[list[Tile], pd.DataFrame]) -> list[LookBack]:
-        for_one_size.cache_clear()  # no more whole patches are traced, and memory peaks now
         cores, stations = batch
         return [self.look_at_patch(core, around([core], stations)) for core in cores]
 

@@ -12,7 +12,7 @@ from crackgeo.arrays import Array
 from crackgeo.detect.gaping import with_gaping
 from crackgeo.detect.networks import crack_probability, find_boxes
 from crackgeo.detect.ridges import ridge_pixels
-from crackgeo.detect.runtime import Models
+from crackgeo.detect.runtime import Models, unload
 from crackgeo.files import atomically
 from crackgeo.patches.imagery import Imagery
 from crackgeo.place.source import Picture, Source
@@ -81,4 +81,5 @@ def detect_survey(
     ridges, boxes = zip(
         *pool.map(task, in_batches(imagery.cells()), f"{name}: detecting", True), strict=True
     )
+    pool.on_each_worker(unload)  # joining the lines is what needs memory next
     return pd.concat(ridges, ignore_index=True), pd.concat(boxes, ignore_index=True)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -76,6 +77,8 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
 
         return in_torch(path, weights.trusted, view, "cuda" if cuda else "cpu")
 
+    import openvino
+
     # Converting takes seconds and needs torch, so the result is kept for every later run.
     key = short_digest(digest, view, version("openvino"), version("crackgeo"))
     xml = user_cache_path("crackgeo", ensure_exists=True) / f"{path.stem}-{key}.xml"
@@ -84,32 +87,25 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
             from crackgeo.models.inference import export_to_openvino
 
             export_to_openvino(path, weights.trusted, view, xml)
-    for_any_size = cache(partial(compiled, xml, threads))
+    # Pinned, every worker would choose the same core.
+    settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    busy = Lock()  # a cluster that we did not start may run several tasks per process
+
+    @lru_cache(maxsize=3)  # each holds about 100 MB
+    def request(shape: tuple[int, ...] | None) -> Any:
+        model = openvino.Core().read_model(xml)
+        if shape:
+            model.reshape(shape)
+        return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
     def run(pixels: Array) -> list[Array]:
         # Whole patches are large squares, and a network compiled for a size is an eighth faster.
-        whole = pixels.shape[1] == pixels.shape[2] >= LARGE_PX
-        return (for_one_size(xml, threads, pixels.shape) if whole else for_any_size())(pixels)
-
-    return run
-
-
-def compiled(xml: Path, threads: int, shape: tuple[int, ...] | None = None) -> Network:
-    import openvino
-
-    model = openvino.Core().read_model(xml)
-    if shape:
-        model.reshape(shape)
-    # Pinned, every worker would choose the same core.
-    settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-    busy = Lock()  # a cluster that we did not start may run several tasks per process
-
-    def run(pixels: Array) -> list[Array]:
+        shape = pixels.shape if pixels.shape[1] == pixels.shape[2] >= LARGE_PX else None
         with busy:
-            return list(request.infer([pixels], share_inputs=True).to_tuple())
+            return list(request(shape).infer([pixels], share_inputs=True).to_tuple())
 
     return run
 
 
-for_one_size = lru_cache(maxsize=4)(compiled)  # each holds about 100 MB
+def unload() -> None:
+    load.cache_clear()
