@@ -42,9 +42,13 @@ def along(paths: Array, values: Array, reach: int) -> Array:
     counts, index = np.diff(starts, append=len(paths)), np.arange(len(paths))
     low = np.maximum(index - reach, np.repeat(starts, counts))
     high = np.minimum(index + reach + 1, np.repeat(starts + counts, counts))
-    finite, sums = np.isfinite(values), np.zeros((2, len(paths) + 1, *values.shape[1:]))
-    np.cumsum([np.where(finite, values, 0), finite], axis=1, dtype=float, out=sums[:, 1:])
-    total, known = sums[:, high] - sums[:, low]
+    finite, sums = np.isfinite(values), np.zeros((len(paths) + 1, *values.shape[1:]))
+
+    def summed(parts: Array) -> Array:
+        np.cumsum(parts, axis=0, dtype=float, out=sums[1:])
+        return np.asarray(sums[high] - sums[low])
+
+    total, known = summed(np.where(finite, values, 0)), summed(finite)
     return np.asarray(total / np.where(known > 0, known, np.nan))
 
 
