@@ -1,5 +1,6 @@
 """Open a photo, or say why not."""
 
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from crackgeo.errors import InputError
 
 MOST_PIXELS = 110e6
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+FROM_DAMAGED_TAGS = (LookupError, TypeError, ValueError, AttributeError, struct.error)
 
 
 @contextmanager
@@ -29,7 +31,7 @@ def opened_photo(path: Path) -> Iterator[Image.Image]:
             "it to 'crackgeo run' as a GeoTIFF."
         ) from None
     # Once imported, Ultralytics answers any unreadable file by importing a HEIF plug-in.
-    except (OSError, ImportError) as error:
+    except (OSError, ImportError, *FROM_DAMAGED_TAGS) as error:
         raise InputError(f"{path} is damaged or not a photo. Copy it again.") from error
 
 

@@ -116,8 +116,9 @@ def read_tags(path: Path) -> Tags:
             exif, gps = (
                 {int(t): named[t.name] for t in kind if t.name in named} for kind in (Base, GPS)
             )
-    packet = (packet.encode() if isinstance(packet, str) else packet)[:MOST_TAG_BYTES]
-    xmp = {name.decode(): float(value) for name, value in XMP_NUMBER.findall(packet)}
+        packet = (packet.encode() if isinstance(packet, str) else packet)[:MOST_TAG_BYTES]
+        xmp = {name.decode(): float(value) for name, value in XMP_NUMBER.findall(packet)}
+        focal, altitude = focal_px(exif, size), altitude_m(gps, xmp)
     taken = None
     with suppress(KeyError, ValueError, TypeError):
         taken = dt.datetime.strptime(exif[Base.DateTimeOriginal][:19], "%Y:%m:%d %H:%M:%S")
@@ -125,9 +126,9 @@ def read_tags(path: Path) -> Tags:
         path=path,
         camera=f"{exif.get(Base.Make)} {exif.get(Base.Model)}",
         size_px=size,
-        focal_px=focal_px(exif, size),
+        focal_px=focal,
         lon_lat=position(gps),
-        altitude_m=altitude_m(gps, xmp),
+        altitude_m=altitude,
         pitch_deg=xmp.get("GimbalPitchDegree", xmp.get("CameraPitchDegree")),
         taken=taken,
         error_m=if_rtk(

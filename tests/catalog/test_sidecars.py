@@ -4,10 +4,12 @@ from contextlib import suppress
 import numpy as np
 import PIL.Image
 import pytest
+from PIL.ExifTags import Base
 
 from crackgeo.catalog.photo_tags import Tags, read_tags
 from crackgeo.catalog.sidecars import read_control, with_sidecars
 from crackgeo.errors import InputError
+from crackgeo.photo_files import read_upright
 from crackgeo.simulate.surveys import tags
 
 MRK = "7\t2962.2\t[2211]\t 3,N\t 0,E\t 75,V\t47.64368,Lat\t16.47592,Lon\t512.998,Ellh\t0.03, 0.01, 0.05\t50,Q\n"  # noqa: E501
@@ -67,15 +69,18 @@ def test_a_damaged_sidecar_is_read_or_refused_but_never_crashes(tmp_path, name, 
 
 def test_damaged_tags_are_read_or_refused_but_never_crash(tmp_path):
     exif, xmp = tags(np.array([650_000, 3_120_000, 50.0]), 0, dt.datetime(2026, 1, 1))
+    exif[Base.Orientation] = 6
     PIL.Image.new("RGB", (8, 6)).save(path := tmp_path / "a.jpg", exif=exif, xmp=xmp)
     whole, rng, read = path.read_bytes(), np.random.default_rng(0), []
-    for _ in range(300):
+    for most in [6, 256] * 750:  # small numbers are the tags' types and counts
         damaged = np.frombuffer(whole, np.uint8).copy()
-        damaged[rng.integers(20, 700, 3)] = rng.integers(256, size=3)
+        damaged[rng.integers(20, 700, 3)] = rng.integers(most, size=3)
         path.write_bytes(damaged)
         with suppress(InputError):
             read.append(read_tags(path))
-    assert len(read) > 200
+        with suppress(InputError):
+            assert read_upright(path).ndim == 3
+    assert len(read) > 1000
     assert all(one.focal_px is None or one.focal_px > 0 for one in read)
 
 
