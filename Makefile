@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Compiling only what is imported saves a minute, provided that Python may keep it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint
 
@@ -7,7 +9,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
 	touch $@
 
 demo: install
