@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Compiling only what is imported saves a minute, provided that Python may keep it.
+# Compiling only what is imported is quicker, provided that Python may keep it.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint

@@ -1,4 +1,4 @@
-"""Load each network once per process: OpenVINO on a CPU, PyTorch on CUDA."""
+"""Load a network, and keep it until told otherwise: OpenVINO on a CPU, PyTorch on CUDA."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
