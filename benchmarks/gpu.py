@@ -15,9 +15,9 @@ import numpy as np
 import torch
 
 from crackgeo.detect.boxes import suppressed
-from crackgeo.labels.shards import read_shards
-from crackgeo.models.inference import in_torch
-from crackgeo.models.weights import SHIPPED, read_card
+from crackgeo.ml.datasets.shards import read_shards
+from crackgeo.ml.networks.inference import in_torch
+from crackgeo.ml.networks.weights import SHIPPED, read_card
 
 
 def rate(work, pixels, repeats):

@@ -15,10 +15,10 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from crackgeo.compare import ltccd, width_model
-from crackgeo.compare.linking import BOX_PAD_PX, SAME_PLACE_PX
-from crackgeo.cracks.stations import centre_lines, xy
-from crackgeo.site.store import Store, read_table
+from crackgeo.change import ltccd, width_model
+from crackgeo.change.linking import BOX_PAD_PX, SAME_PLACE_PX
+from crackgeo.pipeline.store import Store, read_table
+from crackgeo.vectorize.stations import centre_lines, xy
 
 DELTA, ETA, ZETA_PX = 0.4, 0.15, 2
 VARIANTS = {

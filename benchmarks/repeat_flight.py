@@ -15,9 +15,9 @@ import PIL.Image
 import shapely
 
 from crackgeo.catalog.surveys import as_survey
-from crackgeo.place.flights.solving import solve_flight
-from crackgeo.simulate import fractures, textures
-from crackgeo.workers import Workers
+from crackgeo.core.workers import Workers
+from crackgeo.ml.simulation import fractures, textures
+from crackgeo.photogrammetry.solving import solve_flight
 
 CRACKS, LENGTH_PX, WIDTH_PX, DEPTH = 30, 120, 3, 0.5
 TOLERANCE_PX = 30  # the flight is solved anew once its photos are drawn on

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from crackgeo.simulate import fractures, textures
-from crackgeo.training.sources import soil_tiles
+from crackgeo.ml.simulation import fractures, textures
+from crackgeo.ml.training.sources import soil_tiles
 
 
 def main():

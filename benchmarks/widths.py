@@ -14,8 +14,8 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from crackgeo.simulate.plot import GSD_M, Crack, Plot
-from crackgeo.simulate.surveys import write_orthomosaic
+from crackgeo.ml.simulation.plot import GSD_M, Crack, Plot
+from crackgeo.ml.simulation.surveys import write_orthomosaic
 
 PX_MM, WIDENING_PX = 1000 * GSD_M, 1.5
 DATES = ("2026-03-01", "2026-05-01")

@@ -5,11 +5,11 @@ import pyogrio
 import pytest
 
 from crackgeo.catalog.sites import Site
-from crackgeo.simulate.plot import Crack, Plot
-from crackgeo.simulate.surveys import write_orthomosaic
-from crackgeo.site.run import SiteRun
-from crackgeo.site.store import Store
-from crackgeo.workers import single_threaded
+from crackgeo.core.workers import single_threaded
+from crackgeo.ml.simulation.plot import Crack, Plot
+from crackgeo.ml.simulation.surveys import write_orthomosaic
+from crackgeo.pipeline.run import SiteRun
+from crackgeo.pipeline.store import Store
 
 
 class InProcess:

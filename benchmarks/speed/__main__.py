@@ -19,8 +19,8 @@ import rasterio
 
 from benchmarks.speed import inputs, inside
 from benchmarks.speed.timing import timed
+from crackgeo.core.tiles import PATCH_PX
 from crackgeo.detect.runtime import Models
-from crackgeo.place.tiles import PATCH_PX
 
 PEERS = ["sahi", "ultralytics", "openvino", "orthority"]
 DATES = ("2026-03-01", "2026-05-01")

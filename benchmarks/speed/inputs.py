@@ -9,10 +9,10 @@ import PIL.Image
 import rasterio
 from rasterio.windows import Window
 
-from crackgeo.files import atomically
-from crackgeo.place.tiles import Tile
-from crackgeo.simulate.plot import CRS, GSD_M, SOUTH_WEST_M, Crack, Plot
-from crackgeo.simulate.surveys import OVERLAP, PHOTO, exposed, write_flight, write_orthomosaic
+from crackgeo.core.files import atomically
+from crackgeo.core.tiles import Tile
+from crackgeo.ml.simulation.plot import CRS, GSD_M, SOUTH_WEST_M, Crack, Plot
+from crackgeo.ml.simulation.surveys import OVERLAP, PHOTO, exposed, write_flight, write_orthomosaic
 
 SLAB_PX, SLABS = 2048, 8
 SLAB_M = SLAB_PX * GSD_M

@@ -13,25 +13,25 @@ import shapely
 
 from crackgeo.catalog.sites import Ltccd
 from crackgeo.catalog.surveys import as_survey
-from crackgeo.compare.history import next_chapter, nothing_known
-from crackgeo.compare.look_back import LookBack, no_blocks, unseen
-from crackgeo.compare.registry import Registry
-from crackgeo.compare.visit import Visit
+from crackgeo.change.history import next_epoch, nothing_known
+from crackgeo.change.look_back import LookBack, no_blocks, unseen
+from crackgeo.change.registry import Registry
+from crackgeo.change.visit import EpochInputs
+from crackgeo.core.fields import GroundField
+from crackgeo.core.orthomosaic import Orthomosaic, natural_crs
+from crackgeo.core.tiles import batch_cells
+from crackgeo.core.workers import Workers
 from crackgeo.detect.patches import HALO_PX, boxes_of, cores_of
 from crackgeo.detect.runtime import Models
+from crackgeo.ml.simulation.plot import GSD_M, SOUTH_WEST_M
 from crackgeo.patches.rectify import rectify
-from crackgeo.place.fields import Field
-from crackgeo.place.flights.solving import solve_flight
-from crackgeo.place.orthomosaic import Orthomosaic, natural_crs
-from crackgeo.place.tiles import in_batches
-from crackgeo.simulate.plot import GSD_M, SOUTH_WEST_M
-from crackgeo.site.intake import own_crs
-from crackgeo.workers import Workers
+from crackgeo.photogrammetry.solving import solve_flight
+from crackgeo.pipeline.intake import own_crs
 
 
 def boxes_in(source, models, cells):
     cores = cores_of(source, cells)
-    pictures = source.draw([core.grown(HALO_PX) for core in cores], Field.no_shift())
+    pictures = source.draw([core.grown(HALO_PX) for core in cores], GroundField.no_shift())
     return boxes_of(source, models, cores, list(pictures))
 
 
@@ -42,7 +42,7 @@ def boxes(path):
         task = partial(boxes_in, source, Models.find("pavement"))
         pool.map(task, [[(0, 0)]] * 8, "warming up", True)
         start = time.perf_counter()
-        batches = in_batches(source.grid.patches_over(source.footprint))
+        batches = batch_cells(source.grid.patches_over(source.footprint))
         pd.concat(pool.map(task, batches, "boxes", True))
         return time.perf_counter() - start
 
@@ -55,7 +55,7 @@ def rectifying(photos):
         start, crs = time.perf_counter(), own_crs(survey)
         flight = solve_flight(survey, crs, None, pool).flight
         solved = time.perf_counter()
-        rectify(flight, Field.no_shift(), None, Path(folder), crs, pool, survey.name)
+        rectify(flight, GroundField.no_shift(), None, Path(folder), crs, pool, survey.name)
         return solved - start, time.perf_counter() - solved
 
 
@@ -87,8 +87,10 @@ def history(count, stations=25):
             if survey:
                 seen = seen.assign(absence=1.0 * grown, darkening=0.4 * grown, witness=0)
             earlier = dates[:survey], [GSD_M] * survey
-            visit = Visit(today, none, ground, date, GSD_M, 0, None, *earlier, "pavement", Ltccd())
+            visit = EpochInputs(
+                today, none, ground, date, GSD_M, 0, None, *earlier, "pavement", Ltccd()
+            )
             found, start = LookBack(seen, no_blocks()), time.perf_counter()
-            tables = next_chapter(tables, visit, lambda *_, found=found: found, *registries)
+            tables = next_epoch(tables, visit, lambda *_, found=found: found, *registries)
     assert len(tables["extended_cracks"]) == count // 100
     return time.perf_counter() - start

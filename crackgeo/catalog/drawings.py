@@ -6,7 +6,7 @@ import geopandas as gpd
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from crackgeo.errors import InputError
+from crackgeo.core.errors import InputError
 
 POLYGONS, LINES = 2, 1
 

@@ -12,11 +12,11 @@ import numpy as np
 import rasterio
 from PIL.ExifTags import GPS, IFD, Base
 
-from crackgeo.photo_files import opened_photo
+from crackgeo.core.photo_files import open_photo
 
 XMP_NUMBER = re.compile(rb':(\w{1,40})(?:="|>)\s*([-+]?\d{1,20}(?:\.\d*)?)\s*["<]')
 DEWARP_DATA = re.compile(rb'DewarpData(?:="|>)[^;"<]*;([-+\d.,e ]+)')
-MOST_TAG_BYTES = 1_000_000
+MAX_TAG_BYTES = 1_000_000
 FULL_FRAME_WIDTH_MM = 36.0
 MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 
@@ -108,7 +108,7 @@ def gdal_tags(path: Path) -> dict[str, Any]:
 
 
 def read_tags(path: Path) -> Tags:
-    with opened_photo(path) as photo:
+    with open_photo(path) as photo:
         size, main, packet = photo.size, photo.getexif(), photo.info.get("xmp", b"")
         exif, gps = dict(main) | main.get_ifd(IFD.Exif), main.get_ifd(IFD.GPSInfo)
         if photo.format == "TIFF" and not gps:
@@ -116,7 +116,7 @@ def read_tags(path: Path) -> Tags:
             exif, gps = (
                 {int(t): named[t.name] for t in kind if t.name in named} for kind in (Base, GPS)
             )
-        packet = (packet.encode() if isinstance(packet, str) else packet)[:MOST_TAG_BYTES]
+        packet = (packet.encode() if isinstance(packet, str) else packet)[:MAX_TAG_BYTES]
         xmp = {name.decode(): float(value) for name, value in XMP_NUMBER.findall(packet)}
         focal, altitude = focal_px(exif, size), altitude_m(gps, xmp)
     taken = None

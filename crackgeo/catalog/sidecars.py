@@ -10,8 +10,8 @@ from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import CRSError
 
 from crackgeo.catalog.photo_tags import Tags, if_rtk
-from crackgeo.errors import InputError
-from crackgeo.files import read_text
+from crackgeo.core.errors import InputError
+from crackgeo.core.files import read_text
 
 CONTROL, POSITIONS = "gcp_list.txt", "geo.txt"
 MRK_ROW = re.compile(
@@ -123,7 +123,7 @@ def with_mrk(photos: list[Tags], path: Path) -> list[Tags]:
     return placed
 
 
-def with_sidecars(
+def apply_sidecars(
     photos: list[Tags], sidecars: tuple[Path, ...]
 ) -> tuple[list[Tags], list[ControlPoint]]:
     """geo.txt overrules MRK, which overrules the tags."""

@@ -22,7 +22,7 @@ from pydantic import (
     model_validator,
 )
 
-from crackgeo.errors import InputError
+from crackgeo.core.errors import InputError
 
 Surface = Literal["pavement", "slope"]
 

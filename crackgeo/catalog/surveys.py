@@ -15,8 +15,8 @@ from rasterio.errors import RasterioError
 from crackgeo.catalog.photo_tags import read_tags
 from crackgeo.catalog.sidecars import is_sidecar
 from crackgeo.catalog.sites import Site
-from crackgeo.errors import InputError
-from crackgeo.files import files_under, is_stray
+from crackgeo.core.errors import InputError
+from crackgeo.core.files import files_under, is_stray
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".tif", ".tiff"}
 RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".img", ".ecw", ".sid"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from crackgeo.arrays import Array, Points
+from crackgeo.core.arrays import Array, Points
 
 SUPPRESSION_IOU = 0.6
 

@@ -7,10 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crackgeo.arrays import Array, Image
+from crackgeo.core.arrays import Array, Image
+from crackgeo.core.pictures import NODATA_GREY, SHRINK_FROM
 from crackgeo.detect.boxes import Boxes, suppressed
 from crackgeo.detect.runtime import Models, Network
-from crackgeo.place.source import NODATA_GREY, SHRINK_FROM
 
 STRIDE_PX = 32  # of every network
 

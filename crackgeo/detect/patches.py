@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from crackgeo.arrays import Array
-from crackgeo.detect.gaping import with_gaping
+from crackgeo.core.arrays import Array
+from crackgeo.core.files import atomically
+from crackgeo.core.pictures import Picture, Source
+from crackgeo.core.tiles import Cell, Grid, Tile, batch_cells
+from crackgeo.core.workers import Pool
 from crackgeo.detect.networks import crack_probability, find_boxes
-from crackgeo.detect.ridges import ridge_pixels
 from crackgeo.detect.runtime import Models, unload
-from crackgeo.files import atomically
+from crackgeo.detect.wide_cracks import add_wide_cracks
 from crackgeo.patches.imagery import Imagery
-from crackgeo.place.source import Picture, Source
-from crackgeo.place.tiles import Cell, Grid, Tile, in_batches
-from crackgeo.workers import Pool
+from crackgeo.vectorize.ridges import ridge_pixels
 
 HALO_PX = 32
 TRIM_STEP_PX = 128
@@ -65,7 +65,7 @@ def detect_batch(
     cores = cores_of(imagery, cells)
     pictures = [imagery.read(core.grown(HALO_PX)) for core in cores]
     chances = crack_probability(models, [picture.rgb for picture in pictures])
-    every = with_gaping(models, pictures, chances, imagery.grid.gsd_m)
+    every = add_wide_cracks(models, pictures, chances, imagery.grid.gsd_m)
     ridges = map(partial(ridges_of, models, imagery.grid), cores, pictures, every)
     tables = pd.concat(ridges, ignore_index=True), boxes_of(imagery, models, cores, pictures)
     for table, path in zip(tables, (ridge_file, box_file), strict=True):
@@ -79,7 +79,7 @@ def detect_survey(
 ) -> tuple[pd.DataFrame, gpd.GeoDataFrame]:
     task = partial(detect_batch, imagery, models, scratch)
     ridges, boxes = zip(
-        *pool.map(task, in_batches(imagery.cells()), f"{name}: detecting", True), strict=True
+        *pool.map(task, batch_cells(imagery.cells()), f"{name}: detecting", True), strict=True
     )
     pool.on_each_worker(unload)  # joining the lines is what needs memory next
     return pd.concat(ridges, ignore_index=True), pd.concat(boxes, ignore_index=True)

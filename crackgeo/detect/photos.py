@@ -12,20 +12,20 @@ import PIL.Image
 import shapely
 from rich.progress import track
 
-from crackgeo.arrays import Array, Image, Mask
 from crackgeo.catalog.photo_tags import read_tags
-from crackgeo.cracks.assemble import LEAST_CRACK_PX, LEAST_STRONG_PX, LEAST_SURE_PX, SURE_SCORE
+from crackgeo.core.arrays import Array, Image, Mask
+from crackgeo.core.errors import InputError
+from crackgeo.core.files import atomically, files_under, write_text
+from crackgeo.core.photo_files import SUFFIXES, read_upright
+from crackgeo.core.progress import console
+from crackgeo.core.tiles import PATCH_PX
 from crackgeo.detect.boxes import Boxes
 from crackgeo.detect.networks import crack_probability, find_boxes
 from crackgeo.detect.patches import HALO_PX
-from crackgeo.detect.ridges import faint_mask
 from crackgeo.detect.runtime import Models
-from crackgeo.errors import InputError
-from crackgeo.files import atomically, files_under, write_text
-from crackgeo.models.weights import WHOLE_VIEW_PX
-from crackgeo.photo_files import SUFFIXES, read_upright
-from crackgeo.place.tiles import PATCH_PX
-from crackgeo.progress import console
+from crackgeo.ml.networks.weights import WHOLE_VIEW_PX
+from crackgeo.vectorize.assemble import MIN_CRACK_PX, MIN_STRONG_PX, MIN_SURE_PX, SURE_SCORE
+from crackgeo.vectorize.ridges import faint_mask
 
 LINE_WIDTH_PX = 3
 
@@ -75,8 +75,8 @@ def crack_mask(models: Models, image: Image) -> Mask:
         np.bincount(pieces[probability > level], minlength=count) / LINE_WIDTH_PX
         for level in (threshold, SURE_SCORE)
     )
-    kept = (strong_px >= LEAST_STRONG_PX) & (sure_px >= LEAST_SURE_PX[models.surface])
-    kept &= np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= LEAST_CRACK_PX
+    kept = (strong_px >= MIN_STRONG_PX) & (sure_px >= MIN_SURE_PX[models.surface])
+    kept &= np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= MIN_CRACK_PX
     kept[0] = False
     return np.asarray(kept.take(pieces.astype(int)))
 

@@ -11,11 +11,11 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from crackgeo.arrays import Array
 from crackgeo.catalog.sites import Surface
-from crackgeo.errors import InputError
-from crackgeo.files import file_digest, short_digest
-from crackgeo.models.weights import SHIPPED, Card, read_card
+from crackgeo.core.arrays import Array
+from crackgeo.core.errors import InputError
+from crackgeo.core.files import file_digest, short_digest
+from crackgeo.ml.networks.weights import SHIPPED, Card, read_card
 
 Network = Callable[[Array], list[Array]]
 DETECTORS = {"pavement": "vcdh", "slope": "lcfnet"}
@@ -73,7 +73,7 @@ class Models:
 def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported: bool) -> Network:
     path, digest = weights.path, weights.digest
     if cuda or not exported:
-        from crackgeo.models.inference import in_torch
+        from crackgeo.ml.networks.inference import in_torch
 
         return in_torch(path, weights.trusted, view, "cuda" if cuda else "cpu")
 
@@ -84,7 +84,7 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
     xml = user_cache_path("crackgeo", ensure_exists=True) / f"{path.stem}-{key}.xml"
     with FileLock(xml.with_suffix(".lock")):
         if not xml.exists():
-            from crackgeo.models.inference import export_to_openvino
+            from crackgeo.ml.networks.inference import export_to_openvino
 
             export_to_openvino(path, weights.trusted, view, xml)
     # Pinned, every worker would choose the same core.

@@ -14,12 +14,12 @@ import shapely
 from rasterio.enums import Resampling
 from rasterio.windows import Window
 
-from crackgeo.arrays import Array
-from crackgeo.files import write_bytes, write_text
-from crackgeo.place.fields import Field
-from crackgeo.place.orthomosaic import GDAL_SHRINKS_FROM, Orthomosaic
-from crackgeo.place.source import Picture
-from crackgeo.place.tiles import PATCH_PX, Cell, Grid, Tile
+from crackgeo.core.arrays import Array
+from crackgeo.core.fields import GroundField
+from crackgeo.core.files import write_bytes, write_text
+from crackgeo.core.orthomosaic import GDAL_SHRINKS_FROM, Orthomosaic
+from crackgeo.core.pictures import Picture
+from crackgeo.core.tiles import PATCH_PX, Cell, Grid, Tile
 
 BANDS = ("Red", "Green", "Blue", "Alpha", "Undefined")  # the last says which photo a pixel is from
 MOSAIC = "mosaic.vrt"
@@ -140,7 +140,7 @@ class Imagery:
         west_m, north_m = origin.to_world(corner_px - 0.5)
         return replace(tile, west_m=west_m, north_m=north_m)
 
-    def sketch(self, tile: Tile) -> Picture:
+    def read_resampled(self, tile: Tile) -> Picture:
         """The picture of `nearest(tile)`, which is much faster to draw than that of `tile`."""
         near, shrink = self.nearest(tile), tile.gsd_m / self.grid.gsd_m
         if shrink == 1:
@@ -149,7 +149,7 @@ class Imagery:
             mosaic = Orthomosaic(
                 self.folder / MOSAIC, self.crs, self.grid, self.footprint, [1, 2, 3], 255.0, 5
             )
-            return next(mosaic.draw([near], Field.no_shift()))
+            return next(mosaic.draw([near], GroundField.no_shift()))
         cols, rows = (math.ceil(shrink * (side + 1)) for side in (tile.cols, tile.rows))
         picture = self.read(replace(near, gsd_m=self.grid.gsd_m, cols=cols, rows=rows))
         picture, part = picture.resized(1 / shrink), np.s_[: tile.rows, : tile.cols]

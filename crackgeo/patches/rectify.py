@@ -9,9 +9,14 @@ import rasterio.features
 import shapely
 from affine import Affine
 
-from crackgeo.arrays import Mask
-from crackgeo.errors import InputError
-from crackgeo.files import remove_drafts
+from crackgeo.core.arrays import Mask
+from crackgeo.core.errors import InputError
+from crackgeo.core.fields import GroundField
+from crackgeo.core.files import remove_drafts
+from crackgeo.core.pictures import Source
+from crackgeo.core.tiles import Cell, Grid, batch_cells
+from crackgeo.core.workers import Pool
+from crackgeo.coregister.alignment import to_site_frame
 from crackgeo.patches.imagery import (
     Imagery,
     patch_name,
@@ -20,11 +25,6 @@ from crackgeo.patches.imagery import (
     write_overviews,
     write_patch,
 )
-from crackgeo.place.alignment import placed
-from crackgeo.place.fields import Field
-from crackgeo.place.source import Source
-from crackgeo.place.tiles import Cell, Grid, in_batches
-from crackgeo.workers import Pool
 
 OUTLINE_PX = 8
 SAMPLES = np.s_[OUTLINE_PX // 2 :: OUTLINE_PX, OUTLINE_PX // 2 :: OUTLINE_PX]
@@ -44,7 +44,7 @@ def on_ground(outline_px: shapely.Geometry, grid: Grid) -> shapely.Geometry:
 
 
 def rectify_batch(
-    source: Source, placement: Field, folder: Path, crs: str, cells: list[Cell]
+    source: Source, placement: GroundField, folder: Path, crs: str, cells: list[Cell]
 ) -> dict[Cell, tuple[shapely.Geometry, bytes]]:
     """Each patch's outline and thumbnail."""
     tiles = {cell: source.grid.patch(*cell) for cell in cells}
@@ -59,15 +59,15 @@ def rectify_batch(
 
 def rectify(
     source: Source,
-    placement: Field,
+    placement: GroundField,
     area: shapely.Geometry | None,
     folder: Path,
     crs: str,
     pool: Pool,
     name: str,
 ) -> Imagery:
-    ground = placed(source.footprint, placement)
-    batches = in_batches(source.grid.patches_over(ground if area is None else ground & area))
+    ground = to_site_frame(source.footprint, placement)
+    batches = batch_cells(source.grid.patches_over(ground if area is None else ground & area))
     task = partial(rectify_batch, source, placement, folder, crs)
     results = pool.map(task, batches, f"{name}: writing patches", False)
     patches = dict(sorted(patch for result in results for patch in result.items()))

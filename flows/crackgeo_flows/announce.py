@@ -14,15 +14,15 @@ from prefect.artifacts import (
 from prefect.client.schemas import FlowRun
 from prefect.events import emit_event
 
-from crackgeo.files import short_digest
-from crackgeo.site.run import SiteRun
-from crackgeo.site.summary import Notice, Outcome, notices
+from crackgeo.core.files import short_digest
+from crackgeo.pipeline.run import SiteRun
+from crackgeo.pipeline.summary import Notice, Outcome, notices
 
 SURVEYS_FAILED = "SurveyFailed"
 
 
 def resource_id(site: str) -> str:
-    return f"crackgeo.site.{site}"
+    return f"crackgeo.pipeline.{site}"
 
 
 def plain(text: str) -> str:

@@ -9,8 +9,8 @@ from prefect.events import DeploymentEventTrigger
 from prefect.types.entrypoint import EntrypointType
 
 from crackgeo.catalog.sites import Site, load_catalog
-from crackgeo.progress import console
-from crackgeo.workers import Device
+from crackgeo.core.progress import console
+from crackgeo.core.workers import Device
 from crackgeo_flows.announce import resource_id
 from crackgeo_flows.server import server
 from crackgeo_flows.site import backfill_site, process_site

@@ -14,13 +14,13 @@ from prefect.states import Completed, Failed
 from pydantic import BeforeValidator
 
 from crackgeo.catalog.sites import Surface, load_catalog
-from crackgeo.errors import InputError, explained
-from crackgeo.site import backfill
-from crackgeo.site.backfill import Redo
-from crackgeo.site.run import SiteRun
-from crackgeo.site.store import Store
-from crackgeo.site.summary import outcomes, summary
-from crackgeo.workers import Device, Workers
+from crackgeo.core.errors import InputError, explain_disk_errors
+from crackgeo.core.workers import Device, Workers
+from crackgeo.pipeline import backfill
+from crackgeo.pipeline.backfill import Redo
+from crackgeo.pipeline.run import SiteRun
+from crackgeo.pipeline.store import Store
+from crackgeo.pipeline.summary import outcomes, summary
 from crackgeo_flows.announce import SURVEYS_FAILED, ProgressBar, announce, announce_failure
 
 Result = TypeVar("Result")
@@ -55,7 +55,7 @@ def as_task(kind: str, subject: str, work: Callable[[], Result]) -> Result:
     )
     def step(title: str) -> Result | State[InputError]:
         try:
-            with explained():
+            with explain_disk_errors():
                 return work()
         except InputError as error:  # raised from here, it would be logged with a traceback
             return Failed(message=str(error), data=error)
@@ -84,7 +84,7 @@ def working_on(
     workers.on_progress = bar = ProgressBar()
     store = Store((output or catalog.output).resolve(), name)
     try:
-        with explained(), store.lock(), workers:
+        with explain_disk_errors(), store.lock(), workers:
             yield SiteRun(site, store, workers, 60 * settle_minutes)
         bar.finish()
     except Timeout:

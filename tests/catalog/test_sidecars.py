@@ -7,10 +7,10 @@ import pytest
 from PIL.ExifTags import Base
 
 from crackgeo.catalog.photo_tags import Tags, read_tags
-from crackgeo.catalog.sidecars import read_control, with_sidecars
-from crackgeo.errors import InputError
-from crackgeo.photo_files import read_upright
-from crackgeo.simulate.surveys import tags
+from crackgeo.catalog.sidecars import apply_sidecars, read_control
+from crackgeo.core.errors import InputError
+from crackgeo.core.photo_files import read_upright
+from crackgeo.ml.simulation.surveys import tags
 
 MRK = "7\t2962.2\t[2211]\t 3,N\t 0,E\t 75,V\t47.64368,Lat\t16.47592,Lon\t512.998,Ellh\t0.03, 0.01, 0.05\t50,Q\n"  # noqa: E501
 GEO = "EPSG:4326\nmy photo_0007.JPG 16.5 47.5 300 0 0 0 0.1 0.2\n"
@@ -37,14 +37,14 @@ def test_a_control_list_reads_the_same_however_it_was_saved(tmp_path, seed):
 def test_each_sidecar_gives_its_place(tmp_path):
     for name, text in ("a.MRK", MRK), ("geo.txt", GEO), ("gcp_list.txt", CONTROL):
         (tmp_path / name).write_text(text)
-    (tags,), _ = with_sidecars([photo(tmp_path)], (tmp_path / "a.MRK",))
+    (tags,), _ = apply_sidecars([photo(tmp_path)], (tmp_path / "a.MRK",))
     assert (tags.lon_lat, tags.altitude_m) == ((16.47592, 47.64368), 512.998)
     assert tags.error_m == (0.03, 0.05)
-    (tags,), (point,) = with_sidecars([photo(tmp_path)], tuple(sorted(tmp_path.iterdir())))
+    (tags,), (point,) = apply_sidecars([photo(tmp_path)], tuple(sorted(tmp_path.iterdir())))
     assert (*tags.lon_lat, tags.altitude_m, *tags.error_m) == (16.5, 47.5, 300, 0.1, 0.2)
     assert point.lon_lat_height == pytest.approx((15, 0, 12.5))
     far = photo(tmp_path, (16.48, 47.64))
-    assert with_sidecars([far], (tmp_path / "a.MRK",))[0] == [far]
+    assert apply_sidecars([far], (tmp_path / "a.MRK",))[0] == [far]
 
 
 @pytest.mark.parametrize(
@@ -57,14 +57,14 @@ def test_a_damaged_sidecar_is_read_or_refused_but_never_crashes(tmp_path, name, 
         damaged[rng.integers(len(damaged))] = rng.integers(256)
         (tmp_path / name).write_bytes(damaged)
         try:
-            with_sidecars([photo(tmp_path)], (tmp_path / name,))
+            apply_sidecars([photo(tmp_path)], (tmp_path / name,))
         except InputError as error:
             refused += name in str(error)
     assert refused > 20
     with (tmp_path / name).open("wb") as huge:
         huge.truncate(10**9)
     with pytest.raises(InputError, match="over 20 MB"):
-        with_sidecars([], (tmp_path / name,))
+        apply_sidecars([], (tmp_path / name,))
 
 
 def test_damaged_tags_are_read_or_refused_but_never_crash(tmp_path):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from crackgeo.catalog.sites import load_catalog
-from crackgeo.errors import InputError
+from crackgeo.core.errors import InputError
 
 CLEAN = """\
 sites:

@@ -4,7 +4,7 @@ import pytest
 
 from crackgeo.catalog.sites import Site
 from crackgeo.catalog.surveys import Survey, date_of, find_surveys
-from crackgeo.errors import InputError
+from crackgeo.core.errors import InputError
 
 
 def site_with(folder, *names, **settings):

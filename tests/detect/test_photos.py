@@ -8,13 +8,13 @@ import pytest
 import shapely
 from PIL.ExifTags import GPS, IFD
 
+from crackgeo.core.errors import InputError
 from crackgeo.detect.boxes import suppressed
 from crackgeo.detect.photos import detect_photos
 from crackgeo.detect.runtime import Models
-from crackgeo.errors import InputError
-from crackgeo.simulate.plot import Crack, Plot
-from crackgeo.simulate.surveys import tags
-from crackgeo.simulate.textures import as_bytes
+from crackgeo.ml.simulation.plot import Crack, Plot
+from crackgeo.ml.simulation.surveys import tags
+from crackgeo.ml.simulation.textures import as_bytes
 
 
 @pytest.mark.parametrize("surface", ["pavement", "slope"])

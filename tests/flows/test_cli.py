@@ -1,6 +1,6 @@
 """The installed command, with Prefect's temporary server and a real Dask cluster."""
 
-from crackgeo.site.store import Store
+from crackgeo.pipeline.store import Store
 
 
 def test_a_catalog_runs_and_one_bad_site_stops_no_other(crackgeo, bench, growing, tmp_path):

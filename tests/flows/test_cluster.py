@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from crackgeo import workers
-from crackgeo.errors import ClusterError
-from crackgeo.models.inference import shrinking
-from crackgeo.publish.schema import LAYERS
+from crackgeo.core import workers
+from crackgeo.core.errors import ClusterError
+from crackgeo.export.schema import LAYERS
+from crackgeo.ml.networks.inference import shrinking
 
 
 def test_it_gives_the_local_result_keeps_nothing_and_is_missed_when_gone(

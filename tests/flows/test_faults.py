@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 
-from crackgeo.publish.schema import LAYERS
+from crackgeo.export.schema import LAYERS
 
 LISTENER = """
 import os, sys

@@ -60,7 +60,7 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, gro
             "emit",
             "crackgeo.survey.uploaded",
             "--resource-id",
-            "crackgeo.site.road",
+            "crackgeo.pipeline.road",
         ]
         assert crackgeo.start("prefect", *event, environment=there).wait() == 0
         crackgeo.until(lambda: any("1 extended" in message["text"] for message in heard))

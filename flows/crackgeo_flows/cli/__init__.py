@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from crackgeo.errors import InputError
+from crackgeo.core.errors import InputError
 from crackgeo_flows.cli.models import detect, evaluate, train
 from crackgeo_flows.cli.sites import backfill, check, demo, run, serve
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from crackgeo.errors import InputError
+from crackgeo.core.errors import InputError
 from crackgeo_flows.cli.options import Device, DeviceOption, Model, Surface, Trust
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ Imagery = Annotated[Path | None, typer.Option(help="The raster that the lines we
 
 
 def chosen(surface: Surface, model: Path | None, trusted: bool, device: Device) -> "Models":
+    from crackgeo.core.workers import local_gpus
     from crackgeo.detect.runtime import Models
-    from crackgeo.workers import local_gpus
 
     models = Models.find(surface.value, model, trusted)
     return replace(models, cuda=bool(local_gpus(device.value)), threads=0)
@@ -76,8 +76,8 @@ def train(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train on your own labels. After a pause or a kill, the same command goes on."""
-    from crackgeo.labels.reading import read_labels
-    from crackgeo.training.own import Request, train_own
+    from crackgeo.ml.datasets.reading import read_labels
+    from crackgeo.ml.training.own import Request, train_own
 
     models = chosen(surface, start, trust_model, device)
     request = Request(
@@ -110,14 +110,14 @@ def evaluate(
 ) -> None:
     """Score a model on labelled photos, or a site's history on labelled changes."""
     if history:
-        from crackgeo.evaluate.changes import report_changes
+        from crackgeo.ml.evaluation.changes import report_changes
 
         typer.echo(report_changes(labels, history, tolerance_px, output))
         return
-    from crackgeo.evaluate.conditions import CONDITIONS
-    from crackgeo.evaluate.photos import score_photos
-    from crackgeo.evaluate.report import write_report
-    from crackgeo.labels.reading import read_labels
+    from crackgeo.ml.datasets.reading import read_labels
+    from crackgeo.ml.evaluation.conditions import CONDITIONS
+    from crackgeo.ml.evaluation.photos import score_photos
+    from crackgeo.ml.evaluation.report import write_report
 
     models = replace(chosen(surface, model, trust_model, device), exported=not pytorch)
     examples = read_labels(labels, imagery, "scoring")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from crackgeo.errors import InputError
+from crackgeo.core.errors import InputError
 from crackgeo_flows.cli.options import (
     CATALOG,
     Day,
@@ -121,8 +121,8 @@ def check(source: Source = CATALOG, site: Sites = None, output: Output = None) -
     from crackgeo.catalog.sites import load_catalog
 
     catalog = load_catalog(source)
-    from crackgeo.site.checks import check_surveys
-    from crackgeo.site.store import Store
+    from crackgeo.pipeline.checks import check_surveys
+    from crackgeo.pipeline.store import Store
 
     failed = False
     for name, settings in catalog.chosen(site or []).items():
@@ -141,7 +141,7 @@ def check(source: Source = CATALOG, site: Sites = None, output: Output = None) -
 
 def demo(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("demo")) -> None:
     """Simulate three flights over a cracking road, and run the real pipeline on them."""
-    from crackgeo.simulate import demo as simulated
+    from crackgeo.ml.simulation import demo as simulated
 
     road = simulated.road()
     run(simulated.write_site(folder, road))

@@ -1,0 +1,221 @@
+"""A georeferenced raster as a survey."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rasterio
+import shapely
+from pyproj import CRS, Transformer
+from pyproj.exceptions import CRSError
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from crackgeo.core.arrays import Array, Image, Points
+from crackgeo.core.errors import InputError
+from crackgeo.core.fields import GroundField
+from crackgeo.core.files import read_text
+from crackgeo.core.frames import utm_zone
+from crackgeo.core.pictures import NODATA_GREY, SHRINK_FROM, Picture, warp
+from crackgeo.core.tiles import Grid, Tile
+
+KERNEL_PX = 3
+GDAL_SHRINKS_FROM = 5  # it is slower than OpenCV, but uses overviews and little memory
+BORDER_LEVELS = 3  # JPEG leaves a plain border this uneven
+MIN_BORDER_PX = 25
+RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+
+
+@contextmanager
+def open_raster(path: Path) -> Iterator[rasterio.DatasetReader]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            raster = rasterio.open(path)
+        with raster:
+            yield raster
+    except RasterioError as error:
+        raise InputError(
+            f"{path} is damaged, cut short or not a raster ({error.__cause__ or error}). "
+            "Copy or export it again as a GeoTIFF."
+        ) from error
+
+
+def crs_of(raster: rasterio.DatasetReader) -> CRS:
+    crs = CRS(raster.crs.to_wkt()).to_2d() if raster.crs else None
+    if crs is None and (beside := Path(raster.name).with_suffix(".prj")).exists():
+        with suppress(CRSError):
+            crs = CRS(read_text(beside)).to_2d()
+    if crs is None or crs.is_engineering or raster.transform.is_identity:
+        raise InputError(
+            f"{raster.name} has no coordinate system, so its cracks have no place or length. "
+            "Export it as a GeoTIFF with one."
+        )
+    return crs
+
+
+def pixels_to(raster: rasterio.DatasetReader, col_row: Points, crs: CRS | str) -> Points:
+    to_crs = Transformer.from_crs(crs_of(raster), crs, always_xy=True)
+    return np.column_stack(to_crs.transform(*(raster.transform @ tuple(col_row.T))))
+
+
+def natural_crs(path: Path) -> str:
+    """The raster's own CRS if a metre in it is a metre on the ground, else its UTM zone."""
+    with open_raster(path) as raster:
+        crs = crs_of(raster)
+        steps = np.array([(0, 0), (100, 0), (0, 100)]) + np.divide(raster.shape[::-1], 2)
+        own, lon_lat = pixels_to(raster, steps, crs), pixels_to(raster, steps, "EPSG:4326")
+    geod = CRS("EPSG:4326").get_geod()
+    assert geod is not None
+    true_m = np.array([geod.line_length(*lon_lat[[0, end]].T) for end in (1, 2)])
+    if np.allclose(np.linalg.norm(own[1:] - own[0], axis=1), true_m, rtol=0.002, atol=0):
+        return crs.to_string()
+    if not np.isfinite(true_m).all():
+        raise InputError(f"{path} lies outside its own coordinate system. Assign the right one.")
+    return utm_zone(*lon_lat[0])
+
+
+def colour_bands(raster: rasterio.DatasetReader) -> list[int]:
+    kinds = list(raster.colorinterp)
+    if ColorInterp.palette in kinds:
+        raise InputError(f"{raster.name} has indexed colours. Export it as RGB.")
+    names = [(name or "").lower() for name in raster.descriptions]
+    if all(colour.name in names for colour in RGB):
+        return [names.index(colour.name) + 1 for colour in RGB]
+    if all(colour in kinds for colour in RGB):
+        return [kinds.index(colour) + 1 for colour in RGB]
+    return [1, 2, 3] if raster.count >= 3 else [1, 1, 1]
+
+
+def white_level(raster: rasterio.DatasetReader, bands: list[int]) -> float:
+    """One scaling for the whole survey, so that the same ground looks the same in every patch."""
+    if raster.dtypes[0] == "uint8":
+        return 255.0
+    sample = raster.read(bands, out_shape=(3, 512, 512), masked=True).compressed()
+    sample = sample[np.isfinite(sample) & (sample > 0)]
+    return 1.2 * float(np.percentile(sample, 99)) if sample.size else 1.0
+
+
+def undeclared_border(raster: rasterio.DatasetReader, bands: list[int]) -> int | None:
+    """0 or 255 if the raster has no mask, and much of its rim is plain black or white."""
+    if MaskFlags.all_valid not in raster.mask_flag_enums[0] and raster.nodata is None:
+        return None
+    side = min(256, *raster.shape)
+    starts = (np.linspace(0, length - side, 3).astype(int) for length in raster.shape[::-1])
+    windows = [Window(*corner, side, side) for corner in product(*starts)]
+    rim = np.stack([raster.read(bands, window=window) for window in windows[:4] + windows[5:]])
+    for level in (0, 255) if rim.dtype == np.uint8 else (0,):
+        if (rim == level).all(axis=1).mean() > 0.02:
+            return level
+    return None
+
+
+def stored_part(raster: rasterio.DatasetReader) -> shapely.Geometry:
+    """In pixels. A sparse GeoTIFF stores no block where it has no data."""
+    blocks = [window for _, window in raster.block_windows(1)] if raster.driver == "GTiff" else []
+    rows, cols = raster.block_shapes[0]
+    stored = [
+        shapely.box(w.col_off, w.row_off, w.col_off + w.width, w.row_off + w.height)
+        for w in blocks
+        if raster.get_tag_item(f"BLOCK_OFFSET_{w.col_off // cols}_{w.row_off // rows}", "TIFF", 1)
+    ]
+    whole = shapely.box(0, 0, raster.width, raster.height)
+    return shapely.coverage_union_all(stored) if 0 < len(stored) < len(blocks) / 2 else whole
+
+
+def outside(rgb: Array, level: int) -> Array:
+    """Whatever is of the border's colour and joins a broad stretch of it."""
+    plain = cv2.inRange(rgb, (level - BORDER_LEVELS,) * 3, (level + BORDER_LEVELS,) * 3)
+    broad = cv2.erode(plain, np.ones((MIN_BORDER_PX,) * 2, np.uint8))
+    if not broad.any():
+        return broad
+    count, parts = cv2.connectedComponents(plain)
+    joined = np.bincount(parts[broad > 0], minlength=count) > 0
+    return cv2.dilate(joined.take(parts.astype(int)).view(np.uint8), np.ones((5, 5), np.uint8))
+
+
+def laid_on(tile: Tile, stored: Picture, col_row: Array) -> tuple[Image, Array]:
+    """`col_row` is the tile's lattice in the stored pixels. If those coincide, they are copied."""
+    offsets = col_row - tile.to_pixels(tile.lattice())
+    left, top = corner = offsets[0, 0].round().astype(int)
+    part = np.s_[top : top + tile.rows, left : left + tile.cols]
+    if np.abs(offsets - corner).max() < 0.01 and stored.view[part].shape == (tile.rows, tile.cols):
+        return stored.rgb[part], stored.view[part]
+    mapping = tile.fill(col_row)
+    view = warp(stored.view, mapping, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+    return warp(stored.rgb, mapping), view
+
+
+@dataclass(frozen=True)
+class Orthomosaic:
+    path: Path
+    site_crs: str
+    grid: Grid
+    footprint: shapely.Geometry
+    bands: list[int]
+    white: float
+    view_band: int | None = None  # in our own imagery, the band of photo numbers
+    border: int | None = None
+
+    @classmethod
+    def open(cls, path: Path, site_crs: str) -> "Orthomosaic":
+        with open_raster(path) as raster:
+            stored = stored_part(raster).segmentize(max(raster.shape) / 16)
+            outline = shapely.transform(stored, lambda at: pixels_to(raster, at, site_crs))
+            corner, right, down = pixels_to(raster, np.array([(0, 0), (1, 0), (0, 1)]), site_crs)
+            bands = colour_bands(raster)
+            white, border = white_level(raster, bands), undeclared_border(raster, bands)
+        if not np.isfinite(outline.bounds).all():
+            raise InputError(f"{path} is far outside this site. Check its coordinate system.")
+        gsd_m = float(np.sqrt(np.linalg.norm(right - corner) * np.linalg.norm(down - corner)))
+        # With the raster's own corner as the origin, a north-up reference is copied, not blurred.
+        grid = Grid(float(corner[0]), float(corner[1]), round(gsd_m, 9))
+        return cls(path, site_crs, grid, outline, bands, white, border=border)
+
+    def draw(self, tiles: Iterable[Tile], placement: GroundField) -> Iterator[Picture]:
+        with open_raster(self.path) as raster:
+            to_raster = Transformer.from_crs(self.site_crs, crs_of(raster), always_xy=True)
+            for tile in tiles:
+                xy_m = tile.lattice()
+                xy_m += placement(xy_m)
+                native = to_raster.transform(xy_m[..., 0], xy_m[..., 1])
+                yield self.resample(raster, tile, np.stack(~raster.transform @ native, axis=-1))
+
+    def resample(self, raster: rasterio.DatasetReader, tile: Tile, col_row: Array) -> Picture:
+        """`col_row` gives the tile's lattice in the raster's pixels, counted from their corners."""
+        low = np.floor(col_row.min(axis=(0, 1))).clip(0, raster.shape[::-1]).astype(int)
+        high = np.ceil(col_row.max(axis=(0, 1))).clip(0, raster.shape[::-1]).astype(int)
+        if (high <= low).any():
+            return Picture.empty(tile)
+        shrink = tile.gsd_m / self.grid.gsd_m
+        size = np.ceil((high - low) / (shrink if shrink >= GDAL_SHRINKS_FROM else 1)).astype(int)
+        window, shape = Window(*low, *(high - low)), (size[1], size[0])
+        if self.view_band:
+            view = raster.read(self.view_band, window=window, out_shape=shape)
+        else:
+            view = raster.dataset_mask(window=window, out_shape=shape) // 128
+        if not view.any():
+            return Picture.empty(tile)
+        bands = raster.read(
+            self.bands, window=window, out_shape=(3, *shape), resampling=Resampling.average
+        )
+        if bands.dtype != np.uint8:
+            view *= np.isfinite(bands).all(axis=0)
+            bands = (
+                (np.nan_to_num(bands) * (255 / self.white)).clip(0, 255).round().astype(np.uint8)
+            )
+        stored, zoom = Picture(cv2.merge(list(bands)), view), size / (high - low)
+        if self.border is not None:
+            view[outside(stored.rgb, self.border) > 0] = 0
+        if SHRINK_FROM < shrink < GDAL_SHRINKS_FROM and size.min() > 2 * shrink:
+            stored, zoom = stored.resized(1 / shrink), zoom / shrink
+        inner = cv2.erode(stored.view, np.ones((KERNEL_PX, KERNEL_PX), np.uint8))
+        rgb, view = laid_on(tile, Picture(stored.rgb, inner), (col_row - low) * zoom - 0.5)
+        if not view.all():
+            rgb[view == 0] = NODATA_GREY
+        return Picture(rgb, view, {1: self.path.name})

@@ -1,0 +1,28 @@
+"""The QGIS project: every layer, over each survey's imagery."""
+
+import io
+import zipfile
+
+import pandas as pd
+import pyproj
+import shapely
+
+from crackgeo.export.rendering import render
+from crackgeo.export.schema import LAYERS
+from crackgeo.export.styles import LOOKS
+
+
+def project_file(site: str, surveys: pd.DataFrame, crs: str) -> bytes:
+    placed = surveys.dropna(subset="imagery")[::-1]
+    text = render(
+        "project.qgs",
+        site=site,
+        crs=pyproj.CRS(crs),
+        bounds=shapely.total_bounds(placed["geometry"]) if len(placed) else (0, 0, 1, 1),
+        layers=LAYERS,
+        looks=LOOKS,
+        surveys=placed.to_dict("records"),
+    )
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(zipfile.ZipInfo("project.qgs"), text, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()

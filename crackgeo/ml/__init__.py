@@ -1,0 +1,1 @@
+"""Machine learning: the networks, their data sets, training, evaluation and simulation."""

@@ -1,0 +1,107 @@
+"""One resumable training loop for every network."""
+
+import math
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.optim.swa_utils import AveragedModel
+
+from crackgeo.core.files import atomically
+from crackgeo.ml.datasets.examples import Example
+from crackgeo.ml.networks import weights
+from crackgeo.ml.networks.weights import Card, State
+from crackgeo.ml.training.optimiser import optimisers
+from crackgeo.ml.training.recipes import Recipe
+
+SAVE_EVERY_S = 30
+
+
+def trained(checkpoint: Path) -> tuple[State, Card]:
+    """The running average of the weights, which scores better than the last step's."""
+    saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    del saved["average"]["n_averaged"]
+    state = {name.removeprefix("module."): value for name, value in saved["average"].items()}
+    return state, Card(**saved["card"])
+
+
+def blend(average: list[torch.Tensor], latest: list[torch.Tensor], seen: Any) -> None:
+    if average[0].is_floating_point():
+        torch._foreach_lerp_(average, latest, max(0.003, 9 / (int(seen) + 10)))
+
+
+def started(card: Card, start: State) -> Any:
+    """A network with every tensor of `start` that fits, be that ours or a plain YOLO's."""
+    torch.manual_seed(0)
+    network = weights.build(card)
+    own = network.state_dict()
+    for name, tensor in own.items():
+        for source in name, getattr(network, "plain_name", str)(name):
+            if source in start and start[source].shape == tensor.shape:
+                own[name] = start[source]
+                break
+    network.load_state_dict(own)
+    return network
+
+
+def train(
+    recipe: Recipe,
+    examples: list[Example],
+    checkpoint: Path,
+    start: State,
+    device: str,
+    minutes: float = math.inf,
+) -> bool:
+    """Go on from `checkpoint` for at most `minutes`, and say whether the recipe is finished."""
+    in_bfloat16 = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    model = started(recipe.card, start).to(device, memory_format=torch.channels_last).train()
+    steppers = optimisers(model, recipe.optimiser)
+    average = AveragedModel(model, multi_avg_fn=blend, use_buffers=True)  # type: ignore[arg-type]
+    parts = {"model": model, "average": average, **steppers}
+    step = 0
+    if checkpoint.exists():
+        saved = torch.load(checkpoint, map_location=device, weights_only=True)
+        step = saved["step"]
+        for name, part in parts.items():
+            part.load_state_dict(saved[name])
+
+    sample = recipe.sampler(examples, recipe.card, recipe.crops)
+    gain = recipe.crops.per_batch if recipe.optimiser == "sgd" else 1  # its rate is for a sum
+    rng, losses = np.random.default_rng(step), []
+    saved_at = time.monotonic()
+    deadline = saved_at + 60 * minutes
+    while step < recipe.steps:
+        arrays = sample(rng, step / recipe.steps)
+        batch = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+        batch["img"] = batch["img"].permute(0, 3, 1, 2) / 255
+        with torch.autocast(device, torch.bfloat16, enabled=in_bfloat16):
+            loss = model.training_loss(batch)
+        model.zero_grad()
+        (gain * loss).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 10.0)
+        for stepper in steppers.values():
+            for group in stepper.param_groups:
+                group["lr"] = recipe.rate_at(step / recipe.steps)
+            stepper.step()
+        average.update_parameters(model)
+        step += 1
+        losses.append(loss.item())
+
+        now = time.monotonic()
+        if now > min(saved_at + SAVE_EVERY_S, deadline) or step == recipe.steps:
+            state = {name: part.state_dict() for name, part in parts.items()}
+            with atomically(checkpoint) as draft, draft.open("wb") as file:
+                torch.save({"step": step, "card": asdict(recipe.card), **state}, file)
+            left = (recipe.steps - step) * (now - saved_at) / len(losses) / 60
+            print(
+                f"{recipe.card.network}: step {step} of {recipe.steps}, "
+                f"loss {np.mean(losses):.3f}, {left:.0f} min to go",
+                flush=True,
+            )
+            saved_at, losses = now, []
+            if now > deadline:
+                break
+    return step >= recipe.steps

@@ -1,0 +1,55 @@
+"""Model-made masks for photos that have only boxes, or nothing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import torch
+
+from crackgeo.core.arrays import Array, Image
+from crackgeo.ml.datasets.examples import CRACK, MISTAKE, UNKNOWN, Example, as_png
+from crackgeo.ml.networks.tracer import Tracer
+from crackgeo.ml.training.scenes import boxed, open_ground
+
+CRACK_CLASSES = ("D00", "D10", "D20")
+SIDE_PX = 704  # larger than RDD2022's photos, whose cracks are often under a pixel wide
+WEAK, STRONG = 0.2, 0.5
+
+
+@torch.no_grad()
+def probability(tracer: Tracer, image: Image) -> Array:
+    device = next(tracer.parameters()).device
+    sized = cv2.resize(image, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_CUBIC)
+    with torch.autocast(device.type, torch.bfloat16):
+        logits = tracer(torch.from_numpy(sized).to(device)[None].permute(0, 3, 1, 2) / 255)
+    return np.asarray(cv2.resize(logits[0].float().sigmoid().cpu().numpy(), image.shape[1::-1]))
+
+
+def mask_for(example: Example, image: Image, found: Array) -> Array:
+    """In a crack's box even a weak line is crack. Off the open road, even a strong one is not."""
+    inside = boxed(example, found.shape, CRACK_CLASSES, 6)
+    ridge = (found > WEAK) & (found > 0.7 * cv2.dilate(found, np.ones((5, 5), np.uint8)))
+    parts = cv2.connectedComponents((found > WEAK).astype(np.uint8))[1].astype(int)
+    sizes = np.bincount(parts.ravel())
+    backed = np.bincount(parts[found > STRONG], minlength=len(sizes)) >= 8
+    crack = ridge & inside & backed[parts] & (sizes[parts] >= 40)
+
+    on_road = boxed(example, found.shape, CRACK_CLASSES, 16) | open_ground(image)
+    on_road &= example.kind != "soil"
+    doubt = (found > np.where(inside, 0.06, 0.3)) & on_road
+    doubt = cv2.dilate(doubt.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    doubt |= boxed(example, found.shape, ("D40",), 6)
+    for box in example.boxes or []:  # a box with no line in it hides a crack that was missed
+        alone = boxed(replace(example, boxes=[box]), found.shape, CRACK_CLASSES, 6)
+        if crack[alone].sum() < np.ptp(box.bounds_px, axis=0).max():
+            doubt |= alone
+    return np.select([crack, doubt, found > WEAK], [CRACK, UNKNOWN, MISTAKE]).astype(np.uint8)
+
+
+def self_labelled(tracer: Tracer, examples: list[Example]) -> Iterator[Example]:
+    tracer.eval()
+    for example in (example for example in examples if not example.mask_png):
+        image = example.image()
+        mask = mask_for(example, image, probability(tracer, image))
+        yield replace(example, mask_png=as_png(mask))

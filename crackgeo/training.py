@@ -1,0 +1,6 @@
+"""`python -m crackgeo.training` makes the shipped weights."""
+
+from crackgeo.ml.training.commands import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Strokes: lines as a pen would draw them, straight on through junctions and over small gaps."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from crackgeo.core.arrays import Array, Points
+from crackgeo.vectorize.stations import SPACING_PX, connected_groups, is_path_end, rolling_mean
+
+LONGEST_WHOLE_PX = 1200
+MIN_MAIN_PX = 150  # anything shorter is a branch
+MEETING_PX = 14
+HEADING_STATIONS = 15
+MIN_COSINE = 0.5
+
+
+def stroke_numbers(points_px: Points, paths: Array) -> Array:
+    """A number per station, shared by paths that run on into each other at junctions and gaps."""
+    paths, ends = pd.factorize(paths)[0], np.flatnonzero(is_path_end(paths))
+    outwards = (points_px - rolling_mean(paths, points_px, HEADING_STATIONS))[ends] @ (1, 1j)
+    a, b = KDTree(points_px[ends]).query_pairs(MEETING_PX, output_type="ndarray").T
+    cosines = -np.cos(np.angle(outwards[a]) - np.angle(outwards[b]))
+    taken: set[int] = set()
+    pairs = []
+    for pair in np.lexsort((b, a, -cosines)):
+        both = paths[ends[[a[pair], b[pair]]]]
+        if cosines[pair] > MIN_COSINE and both[0] != both[1] and not {a[pair], b[pair]} & taken:
+            taken |= {a[pair], b[pair]}
+            pairs.append(both)
+    return np.asarray(
+        connected_groups(paths.max(initial=0) + 1, np.array(pairs, int).reshape(-1, 2))[paths]
+    )
+
+
+def divided(points_px: Points, paths: Array, crack: Array) -> Array:
+    """In a long network, each main stroke is a crack, and the lesser ones go to the nearest.
+
+    One id for a whole road would have no place and no direction.
+    """
+    stroke = np.unique(
+        crack * (len(crack) + 1) + stroke_numbers(points_px, paths), return_inverse=True
+    )[1]
+    long = np.bincount(crack)[crack] * SPACING_PX > LONGEST_WHOLE_PX
+    main = long & (np.bincount(stroke)[stroke] * SPACING_PX >= MIN_MAIN_PX)
+    lesser = ~main & np.isin(crack, crack[main])
+    apart = np.column_stack([points_px, 1e7 * crack])  # so that the nearest is of the same crack
+    away_px, nearest = KDTree(apart[main]).query(apart[lesser])
+    closest = pd.Series(away_px).groupby(stroke[lesser]).transform("idxmin").to_numpy(int)
+    stroke[lesser] = stroke[main][nearest[closest]]
+    return np.where(main | lesser, len(crack) + stroke, crack)

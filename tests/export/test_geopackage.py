@@ -1,0 +1,122 @@
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyogrio
+import pytest
+
+from crackgeo.export.schema import LAYERS
+from crackgeo.ml.datasets.examples import CRACK
+from crackgeo.ml.datasets.reading import read_labels
+from crackgeo.ml.simulation.plot import Crack, Plot
+
+
+def schema(path):
+    with closing(sqlite3.connect(path)) as database:
+        return {
+            name: [row[1:3] for row in database.execute(f"PRAGMA table_info({name})")]
+            for name in LAYERS
+        }
+
+
+def edit(bench, layer, **values):
+    """Save an edit to the layer's first row, as an analyst would."""
+    rows = bench[layer]
+    for field, value in values.items():
+        rows[field] = [value, *rows[field][1:]]
+    pyogrio.write_dataframe(rows, bench.store.geopackage, layer)
+
+
+@pytest.fixture
+def site(bench, growing):
+    return bench.fly(growing, 0, 1).run()
+
+
+def test_a_site_without_cracks_has_every_layer_and_field(site, workbench, tmp_path):
+    sound = workbench(tmp_path / "sound").fly(Plot((2.5, 2.5), (), surface="slope"), 0, 1).run()
+    assert sound["cracks"].empty
+    assert not sound.failures
+    assert schema(sound.store.geopackage) == schema(site.store.geopackage)
+    assert {("survey_date", "DATE"), ("geom", "MULTILINESTRING")} < set(
+        schema(sound.store.geopackage)["new_cracks"]
+    )
+    assert sound["cracks"].crs.to_epsg() == 32649
+
+
+def test_an_analyst_s_work_survives_the_next_survey(site, growing):
+    edit(site, "extended_cracks", review="confirmed", note="=1+1; 'checked' on foot, 裂缝")
+    pyogrio.write_dataframe(site["cracks"], site.store.geopackage, "my_own_layer")
+    site.fly(growing, 2).run()
+    reviewed, fresh = site["extended_cracks"].sort_values("survey").itertuples()
+    assert (reviewed.review, reviewed.note) == ("confirmed", "=1+1; 'checked' on foot, 裂缝")
+    assert pd.isna([fresh.review, fresh.note]).all()
+    (kept,) = site.store.folder.glob("road-edited-*.gpkg")
+    assert "my_own_layer" in pyogrio.list_layers(kept)[:, 0]
+
+
+def test_a_file_that_is_being_edited_is_left_alone(site, growing):
+    with closing(sqlite3.connect(site.store.geopackage)) as editor:
+        editor.execute("PRAGMA journal_mode=WAL")
+        editor.execute("CREATE TABLE scribbles (text)")
+        site.fly(growing, 2).run()
+        assert site.written.name.startswith("road-results-")
+        assert len(pyogrio.read_dataframe(site.written, "new_cracks")) == 1
+        assert editor.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    assert site.run().written == site.store.geopackage
+    assert len(site["new_cracks"]) == 1
+
+
+def test_a_review_is_published_at_once_and_stays_visible_if_its_change_goes(site):
+    edit(site, "extended_cracks", review="confirmed", note="<script>seen</script>")
+    report = site.run().store.folder / "report.html"
+    assert "&lt;script&gt;seen" in report.read_text("utf-8")
+    (adrift,) = site.run(exclude=[site.name(1)])["unmatched_reviews"].itertuples()
+    assert (adrift.review, adrift.geometry.geom_type) == ("confirmed", "Point")
+    assert site.run()["unmatched_reviews"].empty
+    assert site["extended_cracks"].review.tolist() == ["confirmed"]
+
+
+def test_a_rejected_change_leaves_the_totals_but_hides_no_later_growth(bench):
+    plot = Plot((3.4, 3), (Crack.planted((0.6, 1.0), 70, 2.2, (0.4, 0.7, 1), (18,) * 3),))
+    edit(bench.fly(plot, 0, 1).run(), "extended_cracks", review="rejected")
+    assert "No detectable change" in (bench.run().store.folder.parent / "index.html").read_text()
+    page = (bench.fly(plot, 2).run().store.folder / "report.html").read_text("utf-8")
+    assert "Needs a look" in page
+    table = page.split("Crack length, in metres")[1].split("</table>")[0]
+    totals = np.array(re.findall(r">(-?\d+\.\d\d)<", table), float).reshape(3, 7)
+    assert totals[:, 2] == pytest.approx([0, 0, 0.66], abs=0.06)
+    assert totals[:, :6].sum(axis=1) == pytest.approx(totals[:, 6])
+    assert totals[1:, 0].tolist() == totals[:2, 6].tolist()
+    assert len(list(bench.store.folder.glob("issued/*/report.html"))) == 2
+
+
+def test_reviews_can_be_trained_on(site):
+    edit(site, "extended_cracks", review="confirmed")
+    (example,) = read_labels([site.store.geopackage], None, "")
+    image, mask = example.image(), example.mask()
+    assert image[mask == CRACK].mean() < 0.6 * image[mask == 0].mean()
+
+
+def test_a_saved_project_is_kept_and_a_locked_file_is_not_replaced(site, growing, monkeypatch):
+    (site.store.folder / "road.qgz").write_text("my layouts")
+    before, replace = site.store.geopackage.read_bytes(), Path.replace
+
+    def as_on_windows(draft, target):
+        if target == site.store.geopackage:
+            raise PermissionError
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    assert site.fly(growing, 2).run().written.name.startswith("road-results-")
+    assert site.store.geopackage.read_bytes() == before
+    assert [path.read_text() for path in site.store.folder.glob("*-edited-*")] == ["my layouts"]
+
+
+def test_it_has_no_journal_and_a_site_whose_surveys_all_fail_still_says_so(bench):
+    (bench.surveys / "2026-01-01.tif").write_text("no")
+    assert bench.run()["surveys"].quality.tolist() == ["fail"]
+    assert bench.store.geopackage.read_bytes()[18:20] == b"\x01\x01"  # not WAL
+    assert "Not comparable" in (bench.store.folder / "report.html").read_text("utf-8")
