@@ -40,7 +40,11 @@ class Pool(Protocol):
     def cuda(self) -> bool: ...
 
     def map(
-        self, task: Callable[[Batch], Result], batches: Sequence[Batch], label: str, model: bool
+        self,
+        task: Callable[[Batch], Result],
+        batches: Sequence[Batch],
+        label: str,
+        model: bool = False,
     ) -> list[Result]:
         """Results in the order of `batches`. `model` says that the task runs a network."""
 
@@ -85,9 +89,45 @@ def local_cluster(gpus: list[str]) -> SpecCluster:
 
 def single_threaded(task: Callable[[Batch], Result], batch: Batch) -> Result:
     """Every core already has a worker, and a matrix product's last bits depend on its threads."""
+    opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
-    with thread_pools().limit(limits=1, user_api="blas"):
-        return task(batch)
+    try:
+        with thread_pools().limit(limits=1, user_api="blas"):
+            return task(batch)
+    finally:
+        cv2.setNumThreads(opencv_threads)
+
+
+class InProcess:
+    """A pool that runs each task in this process, one after another, and starts no cluster."""
+
+    def __init__(self, device: Device = "auto") -> None:
+        self.cuda = bool(local_gpus(device))
+        self.on_progress: Callable[[str, float], None] = lambda label, share: None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is nothing to stop. The method lets this pool stand wherever `Workers` can."""
+
+    def map(
+        self,
+        task: Callable[[Batch], Result],
+        batches: Sequence[Batch],
+        label: str,
+        model: bool = False,
+    ) -> list[Result]:
+        results = []
+        with progress_bar(label, len(batches)) as advance:
+            for batch in batches:
+                results.append(single_threaded(task, batch))
+                advance()
+                self.on_progress(label, len(results) / len(batches))
+        return results
+
+    def on_each_worker(self, chore: Callable[[], None]) -> None:
+        chore()
 
 
 def on_worker(task: bytes, batch: bytes) -> object:
@@ -151,7 +191,11 @@ class Workers:
         return found
 
     def map(
-        self, task: Callable[[Batch], Result], batches: Sequence[Batch], label: str, model: bool
+        self,
+        task: Callable[[Batch], Result],
+        batches: Sequence[Batch],
+        label: str,
+        model: bool = False,
     ) -> list[Result]:
         resources = {"GPU": 1} if model and self.cuda else {}
         # Sent once, not inside every task: a flight's poses and terrain run to megabytes.

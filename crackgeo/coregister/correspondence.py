@@ -22,7 +22,7 @@ MIN_CORRELATION = 0.2  # unrelated blocks reach about 0.15 by chance
 SURE_CORRELATION = 0.4
 
 
-def block_centres(side_px: int, margin_px: int, step_px: int) -> Points:
+def block_centres(side_px: int, margin_px: int, step_px: int) -> Array:
     steps = np.arange(margin_px + step_px // 2, side_px - margin_px, step_px)
     return np.stack(np.meshgrid(steps, steps), axis=-1)
 
