@@ -65,6 +65,11 @@ def texture(grey: Array, valid: Mask) -> Array:
     return detail
 
 
+def texture_as_bytes(detail: Array) -> Array:
+    """Scale a `texture` to the 8 bits that OpenCV's feature and flow matchers take."""
+    return np.asarray((128 + 50 * detail).clip(0, 255), np.uint8)
+
+
 def warp(
     image: Array, col_row: Array, method: int = cv2.INTER_CUBIC, border: int = cv2.BORDER_REPLICATE
 ) -> Array:

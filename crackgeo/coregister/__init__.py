@@ -1,1 +1,5 @@
-"""Step 1: put a survey on the ground, in the frame of the surveys before it."""
+"""Co-registration: bring a survey into the frame of the surveys before it.
+
+`locating` finds roughly where the survey lies, `correspondence` matches its ground block by block,
+and `alignment` fits a smooth displacement field to those matches.
+"""

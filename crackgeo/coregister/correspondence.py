@@ -6,122 +6,138 @@ from itertools import product
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from crackgeo.core.arrays import Array, Mask, Points
+from crackgeo.core.arrays import Array, IntArray, Mask, Points
 from crackgeo.core.pictures import Picture, Placed, texture
 from crackgeo.core.tiles import Tile
-from crackgeo.coregister.chips import find_chips
+from crackgeo.coregister.chips import CORRELATION, SHIFT, find_chips
 
 BLOCK_PX = 64
 MARGIN_PX = 128  # around a patch; also the largest shift that can be found
 COARSE_SHRINK = 4
-FAR_ZOOM = 4
+FAR_SHRINK = 4
 FINE_REACH_PX = 8
+SEARCHED_PX = FINE_REACH_PX - 3  # a guess this near to an earlier one would find the same peak
 MIN_CORRELATION = 0.2  # unrelated blocks reach about 0.15 by chance
 SURE_CORRELATION = 0.4
+MIN_AGREEING_NEIGHBOURS = 2
+COARSE_AGREEMENT_PX, FINE_AGREEMENT_PX = 2.5, 3.0
 
 
-def block_centres(side_px: int, margin_px: int, step_px: int) -> Array:
+def block_centres(side_px: int, margin_px: int, step_px: int) -> IntArray:
+    """Return the columns and rows (n, n, 2) of the blocks that fill a square inside its margin."""
     steps = np.arange(margin_px + step_px // 2, side_px - margin_px, step_px)
     return np.stack(np.meshgrid(steps, steps), axis=-1)
 
 
-def believed(found: Array, agreement_px: float) -> Mask:
-    """Of a grid of found chips, those that correlate and that two neighbours agree with."""
-    shifts = np.where(found[..., 2:] > MIN_CORRELATION, found[..., :2], np.nan)
+def inlier_mask(found: Array, agreement_px: float) -> Mask:
+    """Mark the chips in a grid from `find_chips` that correlate and agree with neighbours."""
+    correlates = found[CORRELATION] > MIN_CORRELATION
+    shifts = np.where(correlates[..., None], found[SHIFT], np.nan)
     padded = np.pad(shifts, ((1, 1), (1, 1), (0, 0)), constant_values=np.nan)
-    neighbours = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(0, 1))
-    apart = np.linalg.norm(neighbours - shifts[..., None, None], axis=2)
-    return np.asarray((apart < agreement_px).sum(axis=(2, 3)) >= 3)
+    neighbourhoods = sliding_window_view(padded, (3, 3), axis=(0, 1))
+    apart_px = np.linalg.norm(neighbourhoods - shifts[..., None, None], axis=2)
+    agreeing = (apart_px < agreement_px).sum(axis=(2, 3)) - 1  # a chip agrees with itself
+    return np.asarray(agreeing >= MIN_AGREEING_NEIGHBOURS)
 
 
-def filled(found: Array, good: Mask) -> Points:
-    """Each block's shift, or the nearest good block's."""
-    if not good.any():
-        return np.zeros_like(found[..., :2])
-    nearest = ndimage.distance_transform_edt(~good, return_distances=False, return_indices=True)
-    return np.asarray(found[tuple(nearest)][..., :2])
+def fill_outliers(found: Array, inliers: Mask) -> Points:
+    """Return each inlier's own shift, and for every other chip the nearest inlier's."""
+    if not inliers.any():
+        return np.zeros_like(found[SHIFT])
+    nearest = ndimage.distance_transform_edt(~inliers, return_distances=False, return_indices=True)
+    return np.asarray(found[tuple(nearest)][SHIFT])
 
 
 @dataclass(frozen=True)
 class Correspondence:
-    """Per block of a patch. Shifts are never blended, since the ground may jump across a crack."""
+    """Where each block of a patch lies in an earlier picture. The arrays are (rows, cols, ...).
+
+    Shifts are never blended, since the ground may jump across a crack.
+    """
 
     centres_px: Points
-    shifts_px: Points  # where a block is not `matched`, a neighbour's
+    shifts_px: Points  # from the later picture to the earlier; a neighbour's where not `matched`
     matched: Mask
     shared: Mask  # both pictures have data there
 
     def shift_at(self, points_px: Points) -> Points:
+        """Return the shift of the block that holds each point, or that is nearest to it."""
         cells = ((points_px - MARGIN_PX) // BLOCK_PX).astype(int).clip(0, len(self.matched) - 1)
         return np.asarray(self.shifts_px[cells[..., 1], cells[..., 0]])
 
-    def ties(self, tile: Tile) -> tuple[Points, Array]:
-        """World positions of the matched blocks, and their shifts in metres."""
+    def ties(self, tile: Tile) -> tuple[Points, Points]:
+        """Return the world positions of the matched blocks, and their shifts in metres."""
         shifts_m = self.shifts_px[self.matched] * (tile.gsd_m, -tile.gsd_m)
         return tile.to_world(self.centres_px[self.matched] - 0.5), shifts_m
 
 
 def coarse_shifts(now: Picture, then: Picture) -> Points:
-    """One for every two blocks each way, out to `MARGIN_PX`."""
-    side, step = len(now.view) // COARSE_SHRINK, MARGIN_PX // COARSE_SHRINK
-    small_now, small_then = (
-        texture(
-            cv2.resize(picture.log_grey, (side, side), interpolation=cv2.INTER_AREA),
-            picture.valid[::COARSE_SHRINK, ::COARSE_SHRINK],
-        )
-        for picture in (now, then)
-    )
+    """Return a shift of up to `MARGIN_PX` for every two blocks each way, from shrunken pictures."""
+    side, step = len(now.valid) // COARSE_SHRINK, MARGIN_PX // COARSE_SHRINK
+
+    def shrunken_texture(picture: Picture) -> Array:
+        grey = cv2.resize(picture.log_grey, (side, side), interpolation=cv2.INTER_AREA)
+        return texture(grey, picture.valid[::COARSE_SHRINK, ::COARSE_SHRINK])
+
     centres = block_centres(side, step, step)
-    found = find_chips(small_now, small_then, centres, step * 3 // 2, np.zeros(2), step)
-    return COARSE_SHRINK * filled(found, believed(found, 2.5))
+    found = find_chips(
+        shrunken_texture(now), shrunken_texture(then), centres, step * 3 // 2, np.zeros(2), step
+    )
+    return COARSE_SHRINK * fill_outliers(found, inlier_mask(found, COARSE_AGREEMENT_PX))
+
+
+def guess_shifts(now: Picture, then: Picture, shape: tuple[int, ...]) -> Iterator[Points]:
+    """Yield guesses for a grid of blocks: no shift, the coarse shift, and then its neighbours.
+
+    At the edge of a slide, a block may have moved as the coarse cell beside its own did.
+    """
+    yield np.zeros((*shape, 2))
+    padded = np.pad(coarse_shifts(now, then), ((1, 1), (1, 1), (0, 0)), "edge")
+    rows, cols = np.indices(shape) // 2 + 1
+    for down, right in product((0, -1, 1), repeat=2):
+        yield padded[rows + down, cols + right]
 
 
 def correspond(now: Picture, then: Picture) -> Correspondence:
-    """Both pictures show one patch grown by `MARGIN_PX`."""
-    textures, centres = (
-        (now.texture, then.texture),
-        block_centres(len(now.view), MARGIN_PX, BLOCK_PX),
-    )
-    found = np.zeros((*centres.shape[:2], 3))
-    tried: list[Points] = []
+    """Match the blocks of `now` in `then`. Both pictures show one patch grown by `MARGIN_PX`."""
+    side_px = len(now.valid)
+    centres = block_centres(side_px, MARGIN_PX, BLOCK_PX)
     shown = now.valid[centres[..., 1], centres[..., 0]]
-
-    def guesses() -> Iterator[Points]:
-        """No shift, then the coarse one, then a neighbour's, as at the edge of a slide."""
-        yield np.zeros(centres.shape)
-        around = np.pad(coarse_shifts(now, then), ((1, 1), (1, 1), (0, 0)), "edge")
-        rows, cols = np.indices(shown.shape) // 2
-        for down, right in product((1, 0, 2), repeat=2):
-            yield around[rows + down, cols + right]
-
-    for guess in guesses():
-        wanted = shown & (found[..., 2] < SURE_CORRELATION)
-        for before in tried:
-            wanted &= np.abs(guess - before).max(axis=-1) > FINE_REACH_PX - 3
+    found = np.zeros((*shown.shape, 3))
+    tried: list[Points] = []
+    for guess in guess_shifts(now, then, shown.shape):
+        wanted = shown & (found[CORRELATION] < SURE_CORRELATION)
+        for earlier_guess in tried:
+            wanted &= np.abs(guess - earlier_guess).max(axis=-1) > SEARCHED_PX
         tried.append(np.where(wanted[..., None], guess, np.inf))
-        again = find_chips(*textures, centres[wanted], BLOCK_PX, guess[wanted], FINE_REACH_PX)
-        found[wanted] = np.where(again[:, 2:] > found[wanted, 2:], again, found[wanted])
-        if (found[shown, 2] >= SURE_CORRELATION).all():
+        again = find_chips(
+            now.texture, then.texture, centres[wanted], BLOCK_PX, guess[wanted], FINE_REACH_PX
+        )
+        is_better = again[CORRELATION] > found[wanted][CORRELATION]
+        found[wanted] = np.where(is_better[:, None], again, found[wanted])
+        if (found[shown][CORRELATION] >= SURE_CORRELATION).all():
             break
-    matched = believed(found, 3.0)
-    shifts = filled(found, matched)
-    there = (centres + shifts).astype(int).clip(0, len(now.view) - 1)
+    matched = inlier_mask(found, FINE_AGREEMENT_PX)
+    shifts = fill_outliers(found, matched)
+    there = (centres + shifts).astype(int).clip(0, side_px - 1)
     shared = shown & then.valid[there[..., 1], there[..., 0]]
     return Correspondence(centres, shifts, matched & shared, shared)
 
 
 def far_shift_m(now: Placed, then: Placed, tile: Tile) -> Points | None:
-    """How far ground in the tile has moved, if beyond the reach of `correspond`."""
-    reach_m, side = (
-        (FAR_ZOOM - 1) * MARGIN_PX * tile.gsd_m,
-        tile.cols // FAR_ZOOM + 3 * MARGIN_PX // 2,
-    )
-    wide = Tile(tile.west_m - reach_m, tile.north_m + reach_m, FAR_ZOOM * tile.gsd_m, side, side)
-    ours, theirs = now.read_resampled(wide), then.read_resampled(wide)
+    """Return how far east and north ground in `tile` has moved, if `correspond` cannot reach it.
+
+    The result is None if no ground has moved that far.
+    """
+    reach_m = (FAR_SHRINK - 1) * MARGIN_PX * tile.gsd_m
+    side = tile.cols // FAR_SHRINK + 3 * MARGIN_PX // 2
+    wide = Tile(tile.west_m - reach_m, tile.north_m + reach_m, FAR_SHRINK * tile.gsd_m, side, side)
+    later, earlier = now.read_resampled(wide), then.read_resampled(wide)
     centres = block_centres(side, MARGIN_PX, BLOCK_PX // 2)
-    found = find_chips(ours.texture, theirs.texture, centres, BLOCK_PX, np.zeros(2), MARGIN_PX)
-    shifts_px = FAR_ZOOM * found[believed(found, 2.5), :2]
+    found = find_chips(later.texture, earlier.texture, centres, BLOCK_PX, np.zeros(2), MARGIN_PX)
+    shifts_px = FAR_SHRINK * found[inlier_mask(found, COARSE_AGREEMENT_PX)][SHIFT]
     far = shifts_px[np.abs(shifts_px).max(axis=1, initial=0) > 0.8 * MARGIN_PX]
     return np.median(far, axis=0) * (-tile.gsd_m, tile.gsd_m) if len(far) else None

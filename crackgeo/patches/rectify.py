@@ -11,12 +11,11 @@ from affine import Affine
 
 from crackgeo.core.arrays import Mask
 from crackgeo.core.errors import InputError
-from crackgeo.core.fields import GroundField
+from crackgeo.core.fields import GroundField, to_site_frame
 from crackgeo.core.files import remove_drafts
 from crackgeo.core.pictures import Source
 from crackgeo.core.tiles import Cell, Grid, batch_cells
 from crackgeo.core.workers import Pool
-from crackgeo.coregister.alignment import to_site_frame
 from crackgeo.patches.imagery import (
     Imagery,
     patch_name,
