@@ -125,7 +125,7 @@ class Aligner:
         for probes, untried in (first, rest), (rest, []):
             if not probes:
                 return
-            found = self.pool.map(task, probes, f"{self.name}: locating")
+            found = self.pool.map(task, probes, f"{self.name}: locating", model=False)
             if ties := TiePoints.concatenate([ties, *found]):
                 yield self.fit_roughly(ties, PROBE_CELL_PX), list(filter(shared_share, untried))
 
@@ -135,7 +135,8 @@ class Aligner:
         cells = grid.patches_over(to_site_frame(self.source.footprint, rough))
         batches = [[grid.patch(*cell) for cell in batch] for batch in batch_cells(cells)]
         task = partial(tie_patches, self.source, self.anchors, rough)
-        return TiePoints.concatenate(self.pool.map(task, batches, f"{self.name}: aligning"))
+        found = self.pool.map(task, batches, f"{self.name}: aligning", model=False)
+        return TiePoints.concatenate(found)
 
     def locate(self, matcher: Matcher) -> tuple[GroundField, TiePoints] | None:
         """Return a rough placement and the blocks that match under it, or None if no probe ties.
