@@ -1,6 +1,12 @@
-"""Watch cracks grow: survey -> place -> patches -> detect -> cracks -> compare -> publish."""
+"""Watch cracks grow: repeated drone surveys in, a history of new and extended cracks out."""
 
 import os
+from importlib.metadata import version
+
+from crackgeo.core.errors import InputError
+
+__all__ = ["InputError", "__version__"]
+__version__ = version("crackgeo")
 
 # These libraries read their switches on import, and would otherwise phone home or install things.
 os.environ.setdefault("YOLO_OFFLINE", "1")
