@@ -1,1 +1,1 @@
-"""Step 6: the GeoPackage, QGIS project and report, which are views of the history."""
+"""Publish a site's history as a GeoPackage, a QGIS project and a report, and read reviews back."""

@@ -1,4 +1,4 @@
-"""The QGIS project: every layer, over each survey's imagery."""
+"""Build the QGIS project, which shows every layer over each survey's imagery."""
 
 import io
 import zipfile
@@ -13,7 +13,11 @@ from crackgeo.export.styles import LOOKS
 
 
 def project_file(site: str, surveys: pd.DataFrame, crs: str) -> bytes:
-    placed = surveys.dropna(subset="imagery")[::-1]
+    """Return the contents of `<site>.qgz`, given the `surveys` layer in order of date.
+
+    The same site always gives the same bytes, so a file that differs has been edited.
+    """
+    placed = surveys.dropna(subset="imagery")[::-1]  # the latest imagery lies on top
     text = render(
         "project.qgs",
         site=site,

@@ -5,26 +5,30 @@ import re
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-UNITS = {"_mm_per_day": "mm/day", "_mm": "mm", "_m2": "m²", "_m": "m", "_deg": "°"}
+from crackgeo.export.schema import REVIEW_VALUES, split_unit
+
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def alias(name: str) -> str:
-    for suffix, unit in UNITS.items():
-        if name.endswith(suffix):
-            return f"{alias(name.removesuffix(suffix))} ({unit})"
-    return name.replace("_", " ").capitalize().replace("Gsd", "Pixel size")
+def format_title(name: str) -> str:
+    """Turn a field's or a layer's name into a heading, such as `width_mm` into `Width (mm)`."""
+    stem, unit = split_unit(name)
+    title = stem.replace("_", " ").capitalize().replace("Gsd", "Pixel size")
+    return f"{title} ({unit})" if unit else title
 
 
-def number(value: float | None, places: int) -> str:
+def format_number(value: float | None, places: int) -> str:
+    """Round to that many decimal places. An unknown value gives an empty string."""
     return "" if value is None or pd.isna(value) else f"{value:z.{places}f}"
 
 
-def day(value: object) -> str:
-    return "" if pd.isna(value) else str(value)[:10]
+def format_day(value: object) -> str:
+    """Write a date or a timestamp as YYYY-MM-DD. An unknown one gives an empty string."""
+    return "" if pd.isna(value) else f"{pd.Timestamp(value):%Y-%m-%d}"
 
 
 def render(template: str, **values: object) -> str:
+    """Fill the named file of `templates/`, and drop the control characters that XML forbids."""
     return NOT_IN_XML.sub("", TEMPLATES.get_template(template).render(values))
 
 
@@ -34,5 +38,5 @@ TEMPLATES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
 )
-TEMPLATES.filters |= {"alias": alias, "number": number, "day": day}
-TEMPLATES.globals["verdicts"] = ("confirmed", "rejected", "sealed")
+TEMPLATES.filters |= {"alias": format_title, "number": format_number, "day": format_day}
+TEMPLATES.globals["review_values"] = REVIEW_VALUES

@@ -1,96 +1,127 @@
-"""One site's report: a single HTML file, with its pictures inside it."""
+"""Build one site's report, a single HTML file that holds its own map, pictures and charts."""
 
+import datetime as dt
 from base64 import b64encode
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyproj
 import shapely
 
-from crackgeo.change.history import Tables
 from crackgeo.change.limits import MIN_GROWTH_PX
-from crackgeo.export.changes import standing
-from crackgeo.export.pictures import site_map
+from crackgeo.export.changes import drop_rejected, select_open_cracks
+from crackgeo.export.charts import lay_out_chart
+from crackgeo.export.pictures import MapLayer, draw_map
 from crackgeo.export.rendering import render
-from crackgeo.export.styles import BLUE, GREEN, RED
+from crackgeo.export.schema import Tables
+from crackgeo.export.styles import BLUE, GREEN, PURPLE, RED
+from crackgeo.export.totals import (
+    balance_lengths,
+    find_largest_movements,
+    total_by_severity,
+    total_distress_areas,
+)
 from crackgeo.export.verdict import Verdict
 from crackgeo.patches.imagery import Imagery
 
-SHOWN_CHANGES = 12
+# This many changes are shown with pictures: the last survey's largest, and the largest before it.
+SHOWN_LATEST, SHOWN_EARLIER = 12, 6
+LISTED_CRACKS = 10
+MEDIAN_TO_95_PERCENT = 2.1  # for the length of an error that is alike in every direction
+LABEL_NAMES = {"D20": "Alligator cracking", "D40": "Potholes", "Repair": "Repairs"}
 
 
-def described(change: dict[str, Any]) -> str:
+def describe_change(change: dict[str, Any]) -> str:
+    """Say what happened in a few words. Lengths get two digits, as they are no more accurate."""
+    length = f"about {float(format(change['added_length_m'], '.2g')):g} m"
     if change["growth"] == "new":
-        return f"new crack, {change['added_length_m']:.2f} m long"
-    longer = [f"{change['added_length_m']:.2f} m longer"] * (change["growth"] != "wider")
-    wider = [f"{change['width_change_mm']:.0f} mm wider"] * (change["growth"] != "longer")
-    return " and ".join(longer + wider)
+        return f"new crack, {length} long"
+    longer, wider = f"{length} longer", f"{change['width_change_mm']:.0f} mm wider"
+    return {"longer": longer, "wider": wider, "both": f"{longer} and {wider}"}[change["growth"]]
 
 
-def plot(
-    title: str, story: pd.DataFrame, value: str, error: str, dates: pd.Series
+def locate_rows(rows: pd.DataFrame, crs: pyproj.CRS | None) -> list[dict[str, Any]]:
+    """Turn rows into dicts that also give a `point` on each, and its `latitude_longitude`.
+
+    A local grid has no latitude and longitude, and they are then None.
+    """
+    points = shapely.point_on_surface(rows["geometry"].to_numpy(object))
+    degrees: list[Any] = [None] * len(rows)
+    if crs and crs.geodetic_crs:
+        to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+        degrees = [to_degrees.transform(point.x, point.y)[::-1] for point in points]
+    return [
+        row | {"point": point, "latitude_longitude": place}
+        for row, point, place in zip(rows.to_dict("records"), points, degrees, strict=True)
+    ]
+
+
+def rank_changes(
+    changes: pd.DataFrame, cracks: pd.DataFrame, crs: pyproj.CRS | None
+) -> list[dict[str, Any]]:
+    """List the changes from the largest down, each with its `rank`, `summary` and place."""
+    chainage_m = cracks.reindex(columns=["crack_id", "chainage_m"]).set_index("crack_id")
+    ranked = changes.sort_values("size_m", ascending=False, kind="stable")
+    return [
+        change | {"rank": rank, "summary": describe_change(change)}
+        for rank, change in enumerate(locate_rows(ranked.join(chainage_m, "crack_id"), crs), 1)
+    ]
+
+
+def illustrate_change(
+    change: dict[str, Any], observations: pd.DataFrame, folder: Path
 ) -> dict[str, Any]:
-    """Points and error bars as shares of the axes."""
-    story, first, last = story.dropna(subset=value), dates.min(), dates.max()
-    top = (story[value] + story[error]).max()
-    across = (story["survey_date"] - first) / max(last - first, pd.Timedelta(days=1))
-    points = np.column_stack(
-        [across, story[value] / top, story[error].clip(upper=story[value]) / top]
-    )
-    return {
-        "title": title,
-        "top": top,
-        "first": first,
-        "last": last,
-        "points": points.round(3).tolist(),
-    }
+    """Add the change's picture as `jpeg`, in base 64, and the `charts` of its crack."""
+    own = observations[observations["crack_id"] == change["crack_id"]]
+    dates = observations["survey_date"]
+    charts = [
+        lay_out_chart("Length of the crack (m)", own, "length_m", "length_limit_m", dates),
+        lay_out_chart("Median width (mm)", own, "width_mm", "width_error_mm", dates),
+    ]
+    jpeg = b64encode((folder / change["picture"]).read_bytes()).decode()
+    return change | {"jpeg": jpeg, "charts": charts}
 
 
-def totals(tables: Tables, changes: pd.DataFrame) -> dict[str, list[float]]:
-    """Per survey, metres that add up as printed, from the last survey's total to its own."""
-    cracks, lineage = tables["cracks"], tables["lineage"]
-    rejected = cracks["crack_id"][cracks["review"].isin(["rejected"])]
-    rows, lengths_m, before_m = {}, pd.Series(dtype=float), 0.0
-    for survey, seen in tables["observations"].groupby("survey", sort=False):
-        seen = seen[~seen["crack_id"].isin(rejected)].set_index("crack_id")
-        grown = changes[(changes["survey"] == survey) & changes["crack_id"].isin(seen.index)]
-        kin = lineage[lineage["survey"] == survey]
-        repaired = seen.index[seen["status"] == "repaired"]
-        strangers = seen.drop([*lengths_m.index, *kin["crack_id"], *repaired], errors="ignore")
-        parts_m = [
-            grown["added_length_m"][grown["growth"] == "new"].sum(),
-            grown["added_length_m"][grown["growth"] != "new"].sum(),
-            strangers["length_m"].sum()
-            - grown["added_length_m"][grown["crack_id"].isin(strangers.index)].sum(),
-            -lengths_m.reindex(repaired).sum(),
-        ]
-        ended = [*repaired, *kin["parent_id"][kin["event"] == "join"]]
-        lengths_m = seen["length_m"].dropna().combine_first(lengths_m).drop(ended, errors="ignore")
-        *parts_m, after_m = np.round([*parts_m, lengths_m.sum()], 2).tolist()
-        rows[survey] = [before_m, *parts_m, after_m - before_m - sum(parts_m), after_m]
-        before_m = after_m
-    return rows
+def summarise_limits(tables: Tables) -> dict[str, float] | None:
+    """Give the last survey's median detection limits, or None if it is the baseline.
 
-
-def limits_of(tables: Tables) -> dict[str, float] | None:
-    """The last survey's usual detection limits. With no crack to measure by, their floors."""
-    placed = tables["surveys"].dropna(subset="imagery")
+    Where there is no crack to measure a limit by, the least value that it can have is given.
+    """
+    placed, observations = tables["surveys"].dropna(subset="imagery"), tables["observations"]
     if len(placed) < 2:
         return None
     last, gsd_mm = placed.iloc[-1], placed["gsd_mm"][-2:].max()
-    seen = tables["observations"][tables["observations"]["survey"] == last["survey"]]
     floors = {
         "length_limit_m": MIN_GROWTH_PX * gsd_mm / 1000,
         "width_limit_mm": gsd_mm,
-        "position_limit_mm": 2.1 * last["alignment_error_mm"],
+        "position_limit_mm": MEDIAN_TO_95_PERCENT * last["alignment_error_mm"],
     }
+    limits = observations[observations["survey"] == last["survey"]].reindex(columns=list(floors))
     return {
         "compared_share": last["compared_share"],
-        **seen[list(floors)].astype(float).median().fillna(floors),
+        **limits.astype(float).median().fillna(floors),
     }
+
+
+def list_map_layers(tables: Tables, changes: pd.DataFrame, last_survey: str) -> list[MapLayer]:
+    """List what the map shows, from the bottom up. Earlier changes are drawn thinner."""
+
+    def shapes(rows: pd.DataFrame) -> list[shapely.Geometry]:
+        return list(rows["geometry"])
+
+    is_new, is_latest = changes["growth"] == "new", changes["survey"] == last_survey
+    movement = tables["movement"]
+    layers = [
+        MapLayer("Known crack", shapes(select_open_cracks(tables["cracks"])), GREEN, 2, False),
+        MapLayer("Moved ground", shapes(movement[movement["survey"] == last_survey]), PURPLE, 8),
+        MapLayer("Earlier growth", shapes(changes[~is_new & ~is_latest]), RED, 2, False),
+        MapLayer("Earlier new crack", shapes(changes[is_new & ~is_latest]), BLUE, 2, False),
+        MapLayer("Growth in the last survey", shapes(changes[~is_new & is_latest]), RED, 6),
+        MapLayer("New in the last survey", shapes(changes[is_new & is_latest]), BLUE, 6),
+    ]
+    return [layer for layer in layers if layer.shapes]
 
 
 def report_page(
@@ -100,40 +131,50 @@ def report_page(
     changes: pd.DataFrame,
     verdict: Verdict,
     imagery: Imagery | None,
+    issued_on: dt.date | None = None,
 ) -> str:
-    changes, drawn, sums = standing(changes), None, None
-    shown = changes[:SHOWN_CHANGES].to_dict("records")
-    for change in shown:
-        story = tables["observations"][tables["observations"]["crack_id"] == change["crack_id"]]
-        dates = tables["observations"]["survey_date"]
-        change["what"], change["jpeg"] = (
-            described(change),
-            b64encode((folder / change["picture"]).read_bytes()).decode(),
-        )
-        change["plots"] = [
-            plot("Length of the crack (m)", story, "length_m", "length_limit_m", dates),
-            plot("Median width (mm)", story, "width_mm", "width_error_mm", dates),
-        ]
-    if imagery:
-        cracks, new = standing(tables["cracks"]), changes["growth"] == "new"
-        shapes = cracks[cracks["status"] != "repaired"], changes[~new], changes[new]
-        known, longer, fresh = (rows["geometry"].to_numpy(object) for rows in shapes)
-        marks = [shapely.Point(change["east_m"], change["north_m"]) for change in shown]
-        drawn, sums = (
-            b64encode(site_map(imagery, known, longer, fresh, marks)).decode(),
-            totals(tables, changes),
-        )
+    """Return the HTML of the report for the site whose results are in `folder`.
+
+    `changes` comes from `change_list`. `imagery` is the last survey's, or None if every survey
+    failed. With `issued_on`, the page is the dated copy for a subfolder of `issued/`.
+    """
+    values: dict[str, Any] = {
+        "site": site,
+        "verdict": verdict,
+        "surveys": tables["surveys"].to_dict("records"),
+        "version": version("crackgeo"),
+        "issued_on": issued_on,
+        "issues": sorted(path.parent.name for path in folder.glob("issued/[!.]*/report.html")),
+    }
+    if imagery is None:
+        return render("report.html", **values, crs=None)
+
+    crs, changes = pyproj.CRS(imagery.crs), drop_rejected(changes)
+    last_survey = tables["surveys"].dropna(subset="imagery")["survey"].iloc[-1]
+    ranked = rank_changes(changes, tables["cracks"], crs)
+    latest = [change for change in ranked if change["survey"] == last_survey][:SHOWN_LATEST]
+    earlier = [change for change in ranked if change["survey"] != last_survey][:SHOWN_EARLIER]
+    layers = list_map_layers(tables, changes, last_survey)
+    labels = {str(change["rank"]): change["point"] for change in latest + earlier}
+    longest = select_open_cracks(tables["cracks"]).sort_values("length_m", ascending=False)
+    longest_cracks = locate_rows(longest[:LISTED_CRACKS], crs)
+    if not labels:  # there is room to name the inventory's cracks instead
+        labels = {crack["crack_id"]: crack["point"] for crack in longest_cracks}
+    areas = tables["distress_areas"]
     return render(
         "report.html",
-        site=site,
-        verdict=verdict,
-        limits=limits_of(tables),
-        map=drawn,
-        legend=[("Known crack", GREEN, 2), ("Growth", RED, 5), ("New crack", BLUE, 3)],
-        changes=shown,
-        change_count=len(changes),
-        totals=sums,
-        surveys=tables["surveys"].to_dict("records"),
-        version=version("crackgeo"),
-        crs=pyproj.CRS(imagery.crs).name if imagery else "no frame yet",
+        **values,
+        crs=crs.name,
+        limits=summarise_limits(tables),
+        map=b64encode(draw_map(imagery, layers, labels)).decode(),
+        legend=layers,
+        latest=[illustrate_change(change, tables["observations"], folder) for change in latest],
+        earlier=[illustrate_change(change, tables["observations"], folder) for change in earlier],
+        changes=ranked,
+        movements=locate_rows(find_largest_movements(tables["movement"]), crs),
+        severities=total_by_severity(tables["cracks"]).to_dict("records"),
+        longest_cracks=longest_cracks,
+        areas=total_distress_areas(areas[areas["survey"] == last_survey]).to_dict("records"),
+        label_names=LABEL_NAMES,
+        balances=balance_lengths(tables, changes),
     )

@@ -18,10 +18,11 @@ from crackgeo.pipeline.run import directly
 
 PYTHON = "/usr/bin/python3"
 ANALYST = [PYTHON, Path(__file__).with_name("in_qgis.py")]
-pytestmark = pytest.mark.skipif(
+needs_qgis = pytest.mark.skipif(
     not shutil.which(PYTHON) or subprocess.run([PYTHON, "-c", "import qgis"]).returncode != 0,
     reason="QGIS is not installed",
 )
+pytestmark = [needs_qgis, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,7 @@
       {% elif layer.geometry == "Point" %}
       <layer class="SimpleMarker" enabled="1">{{ options({"name": "diamond", "color": rule.rgb ~ ",255", "size": 4}) }}</layer>
       {% else %}
-      {% if rule.cased %}
+      {% if rule.has_casing %}
       <layer class="SimpleLine" enabled="1">{{ options({"line_color": "255,255,255,210", "line_width": rule.width_mm + 0.45, "capstyle": "round", "joinstyle": "round"}) }}</layer>
       {% endif %}
       <layer class="SimpleLine" enabled="1">{{ options({"line_color": rule.rgb ~ ",255", "line_width": rule.width_mm, "line_style": rule.dash, "joinstyle": "round"}) }}</layer>
@@ -54,7 +54,7 @@
 <fieldConfiguration>
   <field name="review"><editWidget type="ValueMap"><config><Option type="Map"><Option type="List" name="map">
     {{ options({"not reviewed": "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"}) }}{# QGIS's word for NULL #}
-    {% for verdict in verdicts %}{{ options({verdict: verdict}) }}{% endfor %}
+    {% for value in review_values %}{{ options({value: value}) }}{% endfor %}
   </Option></Option></config></editWidget></field>
   {% for field in ("note", "history", "quality_reason") %}
   <field name="{{ field }}"><editWidget type="TextEdit"><config>{{ options({"IsMultiline": "true", "UseHtml": "false"}) }}</config></editWidget></field>
