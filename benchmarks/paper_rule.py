@@ -1,8 +1,9 @@
-"""LTCCD as its paper has it, on oriented boxes around the cracks that crackgeo traced.
+"""Apply LTCCD, as its paper has it, to oriented boxes around the cracks that crackgeo traced.
 
-python benchmarks/paper_rule.py OUTPUT/SITE FOLDER
+    python -m benchmarks.paper_rule OUTPUT/SITE TRUTH.gpkg
 
-Writes iou.gpkg, group.gpkg and pde.gpkg, with `new_cracks` and `extended_cracks` to score.
+It scores three variants on a site that `benchmarks.accuracy` has made and run: plain overlap, the
+paper's group of motions, and that group with the paper's width PDE.
 """
 
 import sys
@@ -15,12 +16,15 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
+from benchmarks.accuracy.changes import score_changes
 from crackgeo.change import ltccd, width_model
 from crackgeo.change.linking import BOX_PAD_PX, SAME_PLACE_PX
 from crackgeo.pipeline.store import Store, read_table
 from crackgeo.vectorize.stations import centre_lines, xy
 
+# These are the paper's least overlap, least growth of a box's area, and least widening.
 DELTA, ETA, ZETA_PX = 0.4, 0.15, 2
+# Each variant has the motions that a box may make, and says whether the PDE is used.
 VARIANTS = {
     "iou": (ltccd.GROUP[:1], False),
     "group": (ltccd.GROUP, False),
@@ -28,8 +32,12 @@ VARIANTS = {
 }
 
 
-def changes(before, after, gsd_m, days, group, pde):
-    """Equations 16 and 18. The paper marks whole cracks, not the stretch that grew."""
+def find_changes(before, after, gsd_m, days, group, pde):
+    """Return the new cracks' lines and the extended ones', by the paper's equations 16 and 18.
+
+    `before` and `after` are two surveys' stations. The paper marks whole cracks, and not the
+    stretch that grew.
+    """
     old, new = (centre_lines(stations, "crack", gsd_m) for stations in (before, after))
     old_boxes, new_boxes = (ltccd.boxes(s.to_numpy(), BOX_PAD_PX * gsd_m) for s in (old, new))
     earlier, later = ltccd.links(old_boxes, new_boxes, gsd_m, DELTA, group).T
@@ -46,23 +54,22 @@ def changes(before, after, gsd_m, days, group, pde):
 
 
 def main():
-    site, folder = map(Path, sys.argv[1:])
+    site, truth_file = map(Path, sys.argv[1:])
     store = Store(site.parent, site.name)
     record = store.load()
     surveys = sorted(record.surveys.values(), key=lambda survey: survey.date)
-    folder.mkdir(parents=True, exist_ok=True)
     for variant, options in VARIANTS.items():
-        layers = {"new_cracks": [], "extended_cracks": []}
+        rows = []
         for pair in pairwise(surveys):
             stations = [read_table(store.survey_folder(one.key), "stations") for one in pair]
-            found = changes(
+            found = find_changes(
                 *stations, pair[1].grid.gsd_m, (pair[1].date - pair[0].date).days, *options
             )
-            for rows, lines in zip(layers.values(), found, strict=True):
-                rows += [(str(pair[1].date), line) for line in lines]
-        for name, rows in layers.items():
-            table = gpd.GeoDataFrame(rows, columns=["survey_date", "geometry"], crs=record.crs)
-            table.to_file(folder / f"{variant}.gpkg", layer=name)
+            for kind, lines in zip(("new", "extended"), found, strict=True):
+                rows += [(kind, str(pair[1].date), line.length, line) for line in lines]
+        columns = ["kind", "survey_date", "length_m", "geometry"]
+        table = gpd.GeoDataFrame(rows, columns=columns, crs=record.crs)
+        print(variant, score_changes(truth_file, table))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time crackgeo beside SAHI and orthority, and through each of its commands. For Linux.
+"""Time crackgeo beside SAHI and orthority, and through each of its commands. It needs Linux.
 
     python -m benchmarks.speed WORK [PART...] [--dense SITE] [--photos FOLDER --dem FILE]
 
@@ -18,7 +18,7 @@ from pathlib import Path
 import rasterio
 
 from benchmarks.speed import inputs, inside
-from benchmarks.speed.timing import timed
+from benchmarks.speed.timing import time_command
 from crackgeo.core.tiles import PATCH_PX
 from crackgeo.detect.runtime import Models
 
@@ -27,11 +27,14 @@ DATES = ("2026-03-01", "2026-05-01")
 
 
 class Bench:
+    """The methods from `boxes` on are the parts that the command line can name."""
+
     def __init__(self, options):
         self.work, self.options = options.work.resolve(), options
         self.site, self.output = self.work / "site", self.work / "output"
 
     def peer(self, program):
+        """Return the path of a program in the peers' own environment, which is made once."""
         if not (folder := self.work / "peers").exists():
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
             subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS], check=True)
@@ -40,7 +43,7 @@ class Bench:
     def orthomosaics(self, megapixels):
         folder, seed = self.work / f"{megapixels}-mpx-{self.options.seed}", self.options.seed
         return [
-            inputs.orthomosaic(folder / f"{date}.tif", megapixels, survey, seed)
+            inputs.make_orthomosaic(folder / f"{date}.tif", megapixels, survey, seed)
             for survey, date in enumerate(DATES)
         ]
 
@@ -51,22 +54,26 @@ class Bench:
         self.site.mkdir(parents=True, exist_ok=True)
         for path in surveys:
             (self.site / path.name).symlink_to(path.resolve())
-        return timed(*prefix, "crackgeo", "run", self.site, "--output", self.output, *options)
+        return time_command(
+            *prefix, "crackgeo", "run", self.site, "--output", self.output, *options
+        )
 
-    def last_of(self, surveys):
+    def time_last_survey(self, surveys):
+        """Time the run that adds the last survey to a site that has the others."""
         self.run(surveys[:-1], fresh=True)
         return self.run(surveys[-1:])
 
     @cache  # noqa: B019
-    def sahi_s(self, raster, backend="openvino"):
-        """The better of two runs, with slices shrunk as crackgeo's detector shrinks them."""
+    def time_sahi(self, raster, backend="openvino"):
+        """Time the better of two runs, with slices shrunk as crackgeo's detector shrinks them."""
         with rasterio.open(raster) as opened:
             side_px = round(
                 PATCH_PX * Models.find("pavement").detector.card.zoom_for(opened.res[0])
             )
         script = Path(__file__).with_name("peers") / "sahi_boxes.py"
         runs = [
-            timed(self.peer("python"), script, raster, self.work, side_px, backend) for _ in "12"
+            time_command(self.peer("python"), script, raster, self.work, side_px, backend)
+            for _ in range(2)
         ]
         best = min(runs, key=lambda run: float(run.last_line))
         print(f"  SAHI on {backend}: {float(best.last_line):.1f} s, in a command of {best}")
@@ -75,9 +82,9 @@ class Bench:
     def boxes(self):
         for megapixels in (30, 300):
             raster = self.orthomosaics(megapixels)[1]
-            ours_s = min(inside.boxes(raster) for _ in "12")
+            ours_s = min(inside.time_boxes(raster) for _ in range(2))
             for backend in ("openvino", "pytorch"):
-                ratio = self.sahi_s(raster, backend) / ours_s
+                ratio = self.time_sahi(raster, backend) / ours_s
                 print(f"  {megapixels} Mpx: {ours_s:.1f} s, {ratio:.2f} times that")
 
     def survey(self):
@@ -85,19 +92,19 @@ class Bench:
         if self.options.dense:
             sites["dense"] = sorted(self.options.dense.glob("*.tif"))[:2]
         for name, surveys in sites.items():
-            ours = self.last_of(surveys)
-            print(f"  {name}: {ours}, {self.sahi_s(surveys[-1]) / ours.work_s:.2f} times SAHI")
+            ours = self.time_last_survey(surveys)
+            print(f"  {name}: {ours}, {self.time_sahi(surveys[-1]) / ours.work_s:.2f} times SAHI")
 
     def orthorectifying(self):
         if not (self.options.photos and self.options.dem):
             print("  It needs --photos and --dem.")
             return
-        solving_s, writing_s = inside.rectifying(self.options.photos)
+        solving_s, writing_s = inside.time_rectifying(self.options.photos)
         (folder := self.work / "orthority").mkdir(exist_ok=True)
         fastest = ["--no-build-ovw", "--compress", "zstd", "-co", "ZSTD_LEVEL=1", "--overwrite"]
         where = ["--dem", self.options.dem, "--out-dir", folder, *self.options.photos.iterdir()]
-        theirs = timed(self.peer("oty"), "exif", *fastest, *where)
-        theirs_s = theirs.total_s - timed(self.peer("oty"), "--help").total_s
+        theirs = time_command(self.peer("oty"), "exif", *fastest, *where)
+        theirs_s = theirs.total_s - time_command(self.peer("oty"), "--help").total_s
         print(f"  orthority: {theirs_s:.1f} s, in a command of {theirs}")
         for name, ours_s in ("poses given", writing_s), ("poses solved", solving_s + writing_s):
             print(f"  {name}: {ours_s:.1f} s, {theirs_s / ours_s:.2f} times orthority")
@@ -110,9 +117,11 @@ class Bench:
         print(f"  {one.work_s / every.work_s:.2f} times as fast; {stored / 300e6:.2f} MB per Mpx")
 
     def history(self):
-        print(f"  100,000 cracks: {inside.history(100_000):.1f} s")
-        surveys = inputs.monthly(self.work / f"monthly-{self.options.seed}", 24, self.options.seed)
-        third = self.last_of(surveys[:3])
+        print(f"  100,000 cracks: {inside.time_history(100_000):.1f} s")
+        surveys = inputs.make_monthly_surveys(
+            self.work / f"monthly-{self.options.seed}", 24, self.options.seed
+        )
+        third = self.time_last_survey(surveys[:3])
         self.run(surveys[3:-1])
         last = self.run(surveys[-1:])
         print(
@@ -124,22 +133,26 @@ class Bench:
         for megapixels in (30, 300):
             self.run(self.orthomosaics(megapixels), fresh=True)
             print(f"  {megapixels} Mpx, nothing new: {self.run([])}")
-            print(f"    check: {timed('crackgeo', 'check', *where)}")
+            print(f"    check: {time_command('crackgeo', 'check', *where)}")
             (self.output / "site/report.html").unlink()
             print(f"    the report and layers again: {self.run([])}")
-            backfill = timed("crackgeo", "backfill", "--site", "site", *where)
+            backfill = time_command("crackgeo", "backfill", "--site", "site", *where)
             print(f"    backfill of both surveys: {backfill}")
-        photos = inputs.flight(self.work / f"100-photos-{seed}" / DATES[0], 100, seed)
+        photos = inputs.make_flight(self.work / f"100-photos-{seed}" / DATES[0], 100, seed)
         for name, arguments in {
             "detect, 1 photo": ("detect", next(photos.iterdir())),
             "detect, 100 photos": ("detect", photos),
-            "train, 8 photos": ("train", inputs.masked_photos(self.work / "labelled", seed)),
+            "train, 8 photos": ("train", inputs.make_masked_photos(self.work / "labelled", seed)),
         }.items():
-            print(f"  {name}: {timed('crackgeo', *arguments, '--output', self.output / name)}")
-        print(f"  --help: {timed('crackgeo', '--help')}")
+            print(
+                f"  {name}: {time_command('crackgeo', *arguments, '--output', self.output / name)}"
+            )
+        print(f"  --help: {time_command('crackgeo', '--help')}")
 
     def gigapixels(self):
-        small, large = (self.last_of(self.orthomosaics(megapixels)) for megapixels in (300, 3000))
+        small, large = (
+            self.time_last_survey(self.orthomosaics(megapixels)) for megapixels in (300, 3000)
+        )
         print(
             f"  0.3 Gpx: {small}\n  3 Gpx: {large}, {large.work_s / small.work_s:.1f} times as long"
         )
@@ -147,7 +160,7 @@ class Bench:
     def flights(self):
         for count in (100, 1000):
             folder = self.work / f"{count}-photos-{self.options.seed}" / DATES[0]
-            photos = inputs.flight(folder, count, self.options.seed)
+            photos = inputs.make_flight(folder, count, self.options.seed)
             ours = self.run([photos], "--surface", "slope", fresh=True)
             print(f"  {count} photos: {ours}, {ours.work_s / count:.2f} s each. {ours.last_line}")
 

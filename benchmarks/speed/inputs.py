@@ -1,4 +1,4 @@
-"""Simulated surveys of any size. They are made once, and kept in the work folder."""
+"""Simulate surveys of any size. They are made once, and kept in the work folder."""
 
 import datetime as dt
 from functools import cache
@@ -17,11 +17,13 @@ from crackgeo.ml.simulation.surveys import OVERLAP, PHOTO, exposed, write_flight
 SLAB_PX, SLABS = 2048, 8
 SLAB_M = SLAB_PX * GSD_M
 CRACKS_PER_SLAB = 4  # of 1.5 m, on 105 square metres
-FATES = [(0, 1), (0.5, 1), *[(1, 1)] * 14]  # one crack in eight changes
+# These are the shares of a crack that are open in the two surveys. One crack in eight changes.
+FATES = [(0, 1), (0.5, 1), *[(1, 1)] * 14]
 
 
 @cache
-def slab(seed, number, survey):
+def draw_slab(seed, number, survey):
+    """Return one of the square pictures of road from which orthomosaics are laid."""
     rng = np.random.default_rng([seed, number])
     cracks = [
         Crack.planted(
@@ -37,8 +39,8 @@ def slab(seed, number, survey):
     return exposed(plot.appearance(survey), np.random.default_rng([seed, number, survey]))
 
 
-def orthomosaic(path, megapixels, survey, seed):
-    """Slabs of road, turned and mirrored at random, as tiled and deflated RGBA."""
+def make_orthomosaic(path, megapixels, survey, seed):
+    """Write slabs of road, turned and mirrored at random, as tiled and deflated RGBA."""
     if path.exists():
         return path
     side = round(np.sqrt(megapixels * 1e6))
@@ -56,7 +58,8 @@ def orthomosaic(path, megapixels, survey, seed):
         for top in range(0, side, SLAB_PX):
             for left in range(0, side, SLAB_PX):
                 number, turns, mirror = rng.integers((SLABS, 4, 2)).tolist()
-                rgb = np.rot90(slab(seed, number, survey), turns)[:: 1 - 2 * mirror]
+                rgb = np.rot90(draw_slab(seed, number, survey), turns)
+                rgb = np.flipud(rgb) if mirror else rgb
                 window = Window(left, top, SLAB_PX, SLAB_PX).intersection(whole)
                 bands = np.full((4, window.height, window.width), 255, np.uint8)
                 bands[:3] = rgb[: window.height, : window.width].transpose(2, 0, 1)
@@ -64,8 +67,8 @@ def orthomosaic(path, megapixels, survey, seed):
     return path
 
 
-def flight(folder, photos, seed):
-    """That many photos of 1.6 megapixels, over a square of hummocky soil."""
+def make_flight(folder, photos, seed):
+    """Write that many photos of 1.6 megapixels, over a square of hummocky soil."""
     if not folder.exists():
         side = max(n for n in range(1, round(photos**0.5) + 1) if photos % n == 0)
         footprint_m = GSD_M * np.array([PHOTO.cols, PHOTO.rows])
@@ -77,8 +80,8 @@ def flight(folder, photos, seed):
     return folder
 
 
-def monthly(folder, surveys, seed):
-    """Nine megapixels with 40 cracks, of which one grows each month."""
+def make_monthly_surveys(folder, surveys, seed):
+    """Write orthomosaics of nine megapixels with 40 cracks, of which one grows each month."""
     paths = [folder / f"{2026 + n // 12}-{1 + n % 12:02d}-01.tif" for n in range(surveys)]
     rng = np.random.default_rng(seed)
     cracks = [
@@ -98,8 +101,8 @@ def monthly(folder, surveys, seed):
     return paths
 
 
-def masked_photos(folder, seed):
-    """Eight photos of 512 px to train on."""
+def make_masked_photos(folder, seed):
+    """Write eight photos of 512 px, with their masks, to train on."""
     for number in range(SLABS):
         rng = np.random.default_rng([seed, number])
         crack = Crack.planted((0.5, 0.5), rng.uniform(20, 70), 1.8, (1,), (15,))

@@ -1,4 +1,4 @@
-"""Steps that no command runs alone. Each returns its seconds, without start-up."""
+"""Time the steps that no command runs alone. The seconds returned leave out start-up."""
 
 import datetime as dt
 import tempfile
@@ -29,29 +29,29 @@ from crackgeo.photogrammetry.solving import solve_flight
 from crackgeo.pipeline.intake import own_crs
 
 
-def boxes_in(source, models, cells):
+def detect_boxes(source, models, cells):
     cores = cores_of(source, cells)
     pictures = source.draw([core.grown(HALO_PX) for core in cores], GroundField.no_shift())
     return boxes_of(source, models, cores, list(pictures))
 
 
-def boxes(path):
-    """From an orthomosaic to boxes in world coordinates."""
+def time_boxes(path):
+    """Time the way from an orthomosaic to boxes in world coordinates."""
     with Workers("cpu") as pool:
         source = Orthomosaic.open(path, natural_crs(path))
-        task = partial(boxes_in, source, Models.find("pavement"))
-        pool.map(task, [[(0, 0)]] * 8, "warming up", True)
+        task = partial(detect_boxes, source, Models.find("pavement"))
+        pool.map(task, [[(0, 0)]] * 8, "warming up", model=True)
         start = time.perf_counter()
         batches = batch_cells(source.grid.patches_over(source.footprint))
-        pd.concat(pool.map(task, batches, "boxes", True))
+        pd.concat(pool.map(task, batches, "boxes", model=True))
         return time.perf_counter() - start
 
 
-def rectifying(photos):
-    """To solve the poses and the terrain, and then to write the patches."""
+def time_rectifying(photos):
+    """Return the seconds to solve a flight's poses and terrain, and those to write its patches."""
     survey = as_survey(photos)
     with Workers("cpu") as pool, tempfile.TemporaryDirectory() as folder:
-        pool.map(own_crs, [survey] * 4, "warming up", False)
+        pool.map(own_crs, [survey] * 4, "warming up")
         start, crs = time.perf_counter(), own_crs(survey)
         flight = solve_flight(survey, crs, None, pool).flight
         solved = time.perf_counter()
@@ -59,8 +59,12 @@ def rectifying(photos):
         return solved - start, time.perf_counter() - solved
 
 
-def straight_cracks(count, stations, survey):
-    """In the second survey, one in a hundred is twice as long."""
+def make_straight_cracks(count, stations, survey):
+    """Return the stations of a grid of cracks, and a mask of those that are new in this survey.
+
+    In the second survey, one crack in a hundred is twice as long. Positions are worked out as
+    complex numbers, with east as the real part.
+    """
     crack, rng = np.arange(count), np.random.default_rng(0)
     lengths = stations * (1 + survey * (crack % 100 == 0))
     starts = np.divmod(crack, round(count**0.5)) * np.array(5 * 2 * stations * GSD_M)
@@ -74,13 +78,13 @@ def straight_cracks(count, stations, survey):
     return table, order >= stations
 
 
-def history(count, stations=25):
-    """To link, judge and name a second survey's cracks. The imagery's verdict is given."""
+def time_history(count, stations=25):
+    """Time the comparison of a second survey's cracks, with the imagery's evidence given."""
     dates, tables = [dt.date(2026, 3, 1), dt.date(2026, 5, 1)], nothing_known()
     with tempfile.TemporaryDirectory() as folder:
         registries = [Registry(Path(folder, kind)) for kind in ("cracks", "areas")]
         for survey, date in enumerate(dates):
-            today, grown = straight_cracks(count, stations, survey)
+            today, grown = make_straight_cracks(count, stations, survey)
             ground = shapely.box(today.x.min(), today.y.min(), today.x.max(), today.y.max())
             none = gpd.GeoDataFrame({"label": pd.Series(dtype="str"), "score": []}, geometry=[])
             seen = unseen(today)

@@ -12,6 +12,8 @@ import psutil
 
 @dataclass(frozen=True)
 class Timing:
+    """What one command took. `work_s` leaves out its start-up."""
+
     total_s: float
     steps_s: Counter  # from each progress line to the next; the first is "start-up"
     peak_gb: float
@@ -23,11 +25,12 @@ class Timing:
 
     def __str__(self):
         steps = ", ".join(f"{step} {seconds:.1f}" for step, seconds in self.steps_s.items())
-        return f"{self.total_s:.2f} s, {self.peak_gb:.2f} GB" + f" ({steps})" * ("," in steps)
+        total = f"{self.total_s:.2f} s, {self.peak_gb:.2f} GB"
+        return f"{total} ({steps})" if len(self.steps_s) > 1 else total
 
 
-def peak_bytes(process):
-    """Pages that processes share are counted once."""
+def watch_memory(process):
+    """Return the peak bytes of a process and its children. Shared pages count once."""
     peak = 0
     while process.returncode is None:
         with suppress(psutil.Error):
@@ -37,18 +40,20 @@ def peak_bytes(process):
     return peak
 
 
-def timed(*command):
+def time_command(*command):
+    """Run a command. A line such as "2026-03-01: aligning" starts a step of that name."""
     start = since = time.perf_counter()
     steps_s, step, lines = Counter(), "start-up", [""]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with psutil.Popen([*map(str, command)], **output) as process, ThreadPoolExecutor() as threads:
-        peak = threads.submit(peak_bytes, process)
+        peak = threads.submit(watch_memory, process)
         for line in process.stdout:
             lines.append(line)
             label = line.partition(": ")[2].partition(",")[0].strip()
             if label.partition(" ")[0].endswith("ing") and label[0].islower():
-                steps_s[step] += -since + (since := time.perf_counter())
-                step = label
+                now = time.perf_counter()
+                steps_s[step] += now - since
+                step, since = label, now
         process.wait()
         end = time.perf_counter()
     if process.returncode:

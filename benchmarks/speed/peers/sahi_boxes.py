@@ -1,4 +1,6 @@
-"""SAHI at its fastest: RASTER WORK SIDE_PX BACKEND. Prints the seconds after start-up.
+"""Run SAHI at its fastest, and print the seconds that it takes after start-up.
+
+    python sahi_boxes.py RASTER WORK SIDE_PX BACKEND
 
 Slices of 1024 px are shrunk to SIDE_PX. The YOLO11n is untrained, so SAHI has no boxes to merge.
 """
