@@ -1,11 +1,11 @@
-"""Check each shipped network on CUDA against float32 on the CPU, and time it beside Ultralytics.
+"""Check each shipped network in half precision against float32 on the CPU, and time it.
 
     python -m benchmarks.gpu SHARDS [--device cuda]
 
-It needs only torch, Ultralytics, safetensors and one training shard.
+It compares what a user gets, the boxes and the lines, and exits with 1 if they differ. With
+`--device cpu` the same half-precision code runs under the CPU's autocast.
 """
 
-import argparse
 import time
 from functools import partial
 from itertools import islice
@@ -13,14 +13,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import typer
 
-from crackgeo.detect.boxes import suppressed
+from crackgeo.detect.boxes import select_boxes
 from crackgeo.ml.datasets.shards import read_shards
 from crackgeo.ml.networks.inference import in_torch
 from crackgeo.ml.networks.weights import SHIPPED, read_card
 
+MIN_AGREEMENT = 0.98
+TOLERANCE_PX = 1
+SCORE_MARGIN = 0.02  # a box this near the threshold may fall on either side of it
 
-def rate(work, pixels, repeats):
+
+def images_per_second(work, pixels, repeats):
     work(pixels)
     start = time.perf_counter()
     for _ in range(repeats):
@@ -28,39 +33,68 @@ def rate(work, pixels, repeats):
     return repeats * len(pixels) / (time.perf_counter() - start)
 
 
-def to_boxes(network, card, pixels):
-    classes = np.array(card.classes)
-    return [suppressed(rows.T, classes, card.threshold, 1, "drone") for rows in network(pixels)[0]]
+def line_agreement(ours, reference, card):
+    """Return the IoU of the pixels that two probability maps call crack, and their number."""
+    ours, reference = ours > card.threshold, reference > card.threshold
+    count = (ours | reference).sum()
+    return (ours & reference).sum() / max(count, 1), count
 
 
-def main():
+def box_agreement(ours, reference, card):
+    """Return the share of either side's boxes that the other has too, and their number."""
+    matched = []
+    for pair in zip(ours, reference, strict=True):
+        both = [select_boxes(one.T, card.classes, card.threshold, 1, "drone") for one in pair]
+        for some, others in both, both[::-1]:
+            gaps_px = np.abs(some.corners_px[:, None] - others.corners_px).max(axis=(2, 3))
+            same = (gaps_px <= TOLERANCE_PX) & (some.labels[:, None] == others.labels)
+            matched.extend(same.any(axis=1)[some.scores > card.threshold + SCORE_MARGIN])
+    return sum(matched) / max(len(matched), 1), len(matched)
+
+
+def compare_precisions(path, pixels, device):
+    """Return how well half precision agrees with float32, and on how many pixels or boxes.
+
+    Any output that is not finite makes the agreement zero.
+    """
+    card = read_card(path)
+    ours = in_torch(path, False, "drone", device, half=True)(pixels)[0]
+    reference = in_torch(path, False, "drone", "cpu")(pixels)[0]
+    if not np.isfinite(ours).all():
+        return 0.0, 0
+    agreement = box_agreement if card.network in ("vcdh", "lcfnet") else line_agreement
+    return agreement(ours, reference, card)
+
+
+def find_boxes(network, card, pixels):
+    candidates = network(pixels)[0]
+    return [select_boxes(one.T, card.classes, card.threshold, 1, "drone") for one in candidates]
+
+
+def main(shards: Path, device: str = "cuda", batch: int = 32, repeats: int = 20):
     from ultralytics import YOLO  # after crackgeo, which switches off its downloads
 
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("shards", type=Path)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--batch", type=int, default=32)
-    parser.add_argument("--repeats", type=int, default=20)
-    options = parser.parse_args()
-    photos = (e for e in read_shards(options.shards, "train") if e.kind in ("drone", "ground"))
-    pixels = np.stack([photo.image() for photo in islice(photos, options.batch)])
-    cuda, peer = options.device == "cuda", YOLO("yolo11n.yaml")
-    settings = {"device": options.device, "half": cuda, "imgsz": pixels.shape[1], "verbose": False}
-    theirs = rate(lambda batch: peer.predict(list(batch), **settings), pixels, options.repeats)
+    photos = (one for one in read_shards(shards, "train") if one.kind in ("drone", "ground"))
+    pixels = np.stack([photo.image() for photo in islice(photos, batch)])
+    cuda, peer = device == "cuda", YOLO("yolo11n.yaml")
+    settings = {"device": device, "half": cuda, "imgsz": pixels.shape[1], "verbose": False}
+    theirs = images_per_second(lambda some: peer.predict(list(some), **settings), pixels, repeats)
     print(torch.cuda.get_device_name() if cuda else "CPU", f"at {pixels.shape[1]} px")
     print(f"Ultralytics' predict, with an untrained YOLO11n: {theirs:.0f} images/s")
+    worst = 1.0
     for path in sorted(SHIPPED.glob("*.safetensors")):
-        card, network = read_card(path), in_torch(path, False, "drone", options.device)
-        is_tracer, reference = card.network == "tracer", in_torch(path, False, "drone", "cpu")
-        scores = np.s_[:] if is_tracer else np.s_[:, 4 : 4 + len(card.classes)]
-        gap = np.abs(network(pixels)[0] - reference(pixels)[0])[scores].max()
-        work = network if is_tracer else partial(to_boxes, network, card)
-        ours = rate(work, pixels, options.repeats)
+        card, network = read_card(path), in_torch(path, False, "drone", device, half=True)
+        has_boxes = card.network in ("vcdh", "lcfnet")
+        work = partial(find_boxes, network, card) if has_boxes else network
+        ours = images_per_second(work, pixels, repeats)
+        share, count = compare_precisions(path, pixels, device)
+        worst = min(worst, share)
         print(
-            f"{card.network}: {ours:.0f} images/s, {ours / theirs:.1f} times that; "
-            f"its scores differ from the CPU's by at most {gap:.4f}"
+            f"{card.network}: {ours:.0f} images/s, {ours / theirs:.1f} times that; {share:.1%} of "
+            f"{count} {'boxes' if has_boxes else 'crack pixels'} are the same in float32"
         )
+    raise typer.Exit(int(worst < MIN_AGREEMENT))
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -1,6 +1,6 @@
 """`python -m crackgeo.training` makes the shipped weights."""
 
-from crackgeo.ml.training.commands import main
+from crackgeo.ml.training.commands import app
 
 if __name__ == "__main__":
-    main()
+    app()

@@ -1,1 +1,1 @@
-"""Step 3: run the networks over patches or plain photos."""
+"""Run the networks over a survey's patches, or over plain photos."""

@@ -1,6 +1,5 @@
-"""From a detector's many candidates to one box for each thing."""
+"""Reduce a detector's many candidates to one box for each thing."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -9,55 +8,77 @@ import numpy as np
 from crackgeo.core.arrays import Array, Points
 
 SUPPRESSION_IOU = 0.6
+CLASS_SPACING_PX = 1e4  # classes are moved this far apart, so that none suppresses another
+
+Rectangle = tuple[tuple[float, float], tuple[float, float], float]  # centre, size and degrees
 
 
 @dataclass(frozen=True)
 class Boxes:
-    corners_px: Points  # (n, 4, 2), counted from the image's corner
+    """The boxes found in one image, best first."""
+
+    corners_px: Points  # (box, 4, 2), counted from the image's top left corner
     labels: Array
     scores: Array
-    view: str
+    view: str  # drone or ground
     oriented: bool
 
 
-def voted(boxes: Array, scores: Array, kinds: Array, best: Array) -> Iterator[Array]:
-    """Each of the best boxes, averaged with those that it suppresses."""
-    low, high, areas = (
-        boxes[:, :2] - boxes[:, 2:] / 2,
-        boxes[:, :2] + boxes[:, 2:] / 2,
-        boxes[:, 2:].prod(axis=1),
+def select_boxes(
+    candidates: Array, classes: list[str], min_score: float, scale: Array | float, view: str
+) -> Boxes:
+    """Keep the best of each group of overlapping candidates of one class.
+
+    `candidates` has a row per anchor: centre, size, a score for each of `classes`, and perhaps an
+    angle in radians. Classes that share a name count as one. Corners are multiplied by `scale`.
+    OpenCV does the suppression, because Ultralytics' gives up on a busy machine and caps the count.
+    """
+    oriented = candidates.shape[1] > 4 + len(classes)
+    names, class_scores = (
+        np.array(list(dict.fromkeys(classes))),
+        candidates[:, 4 : 4 + len(classes)],
     )
+    by_name = np.column_stack([class_scores[:, np.equal(classes, n)].max(axis=1) for n in names])
+    anchors, kinds = np.nonzero(by_name >= min_score)
+    rows, scores = candidates[anchors].astype(float), by_name[anchors, kinds].astype(float)
+    if oriented:
+        best, rectangles = suppress_oriented(rows[:, :4], np.degrees(rows[:, -1]), scores, kinds)
+    else:
+        best, rectangles = suppress_upright(rows[:, :4], scores, kinds)
+    corners_px = np.reshape([cv2.boxPoints(one) for one in rectangles], (-1, 4, 2)) * scale
+    return Boxes(corners_px, names[kinds[best]], scores[best], view, oriented)
+
+
+def suppress_upright(boxes: Array, scores: Array, kinds: Array) -> tuple[Array, list[Rectangle]]:
+    """Return the best boxes' indices, and each one averaged with the boxes that it suppresses.
+
+    `boxes` are rows of centre and size, and `kinds` are their class numbers.
+    """
+    sizes = boxes[:, 2:]
+    low, high, areas = boxes[:, :2] - sizes / 2, boxes[:, :2] + sizes / 2, sizes.prod(axis=1)
+    kept = cv2.dnn.NMSBoxesBatched(
+        np.hstack([low, sizes]).tolist(), scores.tolist(), kinds.tolist(), 0, SUPPRESSION_IOU
+    )
+    best, rectangles = np.array(kept, int), []
     for one in best:
         shared = (np.minimum(high, high[one]) - np.maximum(low, low[one])).clip(0).prod(axis=1)
         alike = (shared >= SUPPRESSION_IOU * (areas + areas[one] - shared)) & (kinds == kinds[one])
-        yield np.average(boxes[alike], axis=0, weights=scores[alike])
+        x, y, width, height = np.average(boxes[alike], axis=0, weights=scores[alike])
+        rectangles.append(((x, y), (width, height), 0.0))
+    return best, rectangles
 
 
-def suppressed(rows: Array, classes: Array, min_score: float, scale: Array, view: str) -> Boxes:
-    """Rows hold centre, size, class scores and perhaps an angle.
-
-    Ultralytics' own suppression gives up on a busy machine and caps the count, so OpenCV's is used.
-    """
-    oriented = rows.shape[1] > 4 + len(classes)
-    anchors, kinds = np.nonzero(rows[:, 4 : 4 + len(classes)] >= min_score)
-    rows = rows[anchors].astype(float)
-    scores = rows[np.arange(len(rows)), 4 + kinds]
-    degrees = np.degrees(rows[:, -1]) * oriented
-    shapes = [
-        ((x, y), (w, h), turn) for (x, y, w, h), turn in zip(rows[:, :4], degrees, strict=True)
+def suppress_oriented(
+    boxes: Array, degrees: Array, scores: Array, kinds: Array
+) -> tuple[Array, list[Rectangle]]:
+    """Return the best boxes' indices and rectangles. `boxes` are rows of centre and size."""
+    rectangles = [
+        ((x, y), (width, height), turn)
+        for (x, y, width, height), turn in zip(boxes, degrees, strict=True)
     ]
-    if oriented:
-        apart = [
-            ((x + 1e4 * kind, y), size, turn)  # so that only boxes of one class suppress each other
-            for ((x, y), size, turn), kind in zip(shapes, kinds, strict=True)
-        ]
-        kept = cv2.dnn.NMSBoxesRotated(apart, scores.tolist(), 0, SUPPRESSION_IOU / 2)
-    else:
-        upright = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]]).tolist()
-        kept = cv2.dnn.NMSBoxesBatched(upright, scores.tolist(), kinds.tolist(), 0, SUPPRESSION_IOU)
-    best = np.array(kept, int)
-    if not oriented:
-        for index, box in zip(best, voted(rows[:, :4], scores, kinds, best), strict=True):
-            shapes[index] = (box[0], box[1]), (box[2], box[3]), 0
-    corners = np.reshape([cv2.boxPoints(shapes[index]) for index in best], (-1, 4, 2)) * scale
-    return Boxes(corners, classes[kinds[best]], scores[best], view, oriented)
+    apart = [
+        ((x + CLASS_SPACING_PX * kind, y), size, turn)
+        for ((x, y), size, turn), kind in zip(rectangles, kinds, strict=True)
+    ]
+    best = np.array(cv2.dnn.NMSBoxesRotated(apart, scores.tolist(), 0, SUPPRESSION_IOU / 2), int)
+    return best, [rectangles[index] for index in best]

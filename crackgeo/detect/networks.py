@@ -9,46 +9,53 @@ import numpy as np
 
 from crackgeo.core.arrays import Array, Image
 from crackgeo.core.pictures import NODATA_GREY, SHRINK_FROM
-from crackgeo.detect.boxes import Boxes, suppressed
-from crackgeo.detect.runtime import Models, Network
-
-STRIDE_PX = 32  # of every network
+from crackgeo.detect.boxes import Boxes, select_boxes
+from crackgeo.detect.runtime import Models, Weights
 
 
-def padded(images: list[Image], border: int) -> Array:
-    below, right = (-side % STRIDE_PX for side in images[0].shape[:2])
+def pad_images(images: list[Image], stride_px: int, border: int) -> Array:
+    """Stack images of one size, padded below and to the right to multiples of `stride_px`."""
+    below, right = (-side % stride_px for side in images[0].shape[:2])
     grey = (NODATA_GREY,) * 3
     return np.stack([cv2.copyMakeBorder(i, 0, below, 0, right, border, value=grey) for i in images])
 
 
-def outputs(models: Models, network: Network, images: list[Image], border: int) -> Iterator[Any]:
-    """Per image. A GPU wants the whole batch; a CPU is faster on what fits its cache."""
+def run_network(
+    models: Models, weights: Weights, images: list[Image], border: int, view: str | None = "drone"
+) -> Iterator[Any]:
+    """Yield a network's outputs for each image. `border` is the OpenCV mode to pad with.
+
+    A GPU takes images of one size together. A CPU is faster on one at a time, which fits its cache.
+    """
+    network = models.network(weights, view)
     alike = (list(group) for _, group in groupby(images, np.shape))
-    for group in alike if models.cuda else ([image] for image in images):
-        yield from zip(*network(padded(group, border)), strict=True)
+    for batch in alike if models.cuda else ([image] for image in images):
+        yield from zip(*network(pad_images(batch, weights.card.stride_px, border)), strict=True)
 
 
 def crack_probability(models: Models, images: list[Image]) -> list[Array]:
-    found = outputs(models, models.network(models.tracer), images, cv2.BORDER_REPLICATE)
+    """Return the tracer's probability of a crack (row, column) for each image."""
+    outputs = run_network(models, models.tracer, images, cv2.BORDER_REPLICATE)
     return [
-        chance[: len(image), : image.shape[1]]
-        for image, (chance,) in zip(images, found, strict=True)
+        probability[: image.shape[0], : image.shape[1]]
+        for image, (probability,) in zip(images, outputs, strict=True)
     ]
 
 
 def find_boxes(
     models: Models, images: list[Image], zoom: float, min_score: float, view: str | None
 ) -> list[Boxes]:
-    fulls = np.array([image.shape[1::-1] for image in images])
-    sizes = np.maximum((fulls * zoom).round(), 1).astype(int)
+    """Return each image's boxes, in its own pixels. The detector sees it resized by `zoom`."""
+    sizes_px = np.array([image.shape[1::-1] for image in images])
+    zoomed_px = np.maximum((sizes_px * zoom).round(), 1).astype(int)
     method = cv2.INTER_AREA if zoom * SHRINK_FROM < 1 else cv2.INTER_LINEAR
-    small = [
+    zoomed = [
         cv2.resize(image, size, interpolation=method)
-        for image, size in zip(images, sizes.tolist(), strict=True)
+        for image, size in zip(images, zoomed_px.tolist(), strict=True)
     ]
-    found = outputs(models, models.network(models.detector, view), small, cv2.BORDER_CONSTANT)
-    classes = np.array(models.detector.card.classes)
+    outputs = run_network(models, models.detector, zoomed, cv2.BORDER_CONSTANT, view)
+    classes = models.detector.card.classes
     return [
-        suppressed(rows.T, classes, min_score, scale, "drone" if drone else "ground")
-        for (rows, drone), scale in zip(found, fulls / sizes, strict=True)
+        select_boxes(candidates.T, classes, min_score, scale, "drone" if is_drone else "ground")
+        for (candidates, is_drone), scale in zip(outputs, sizes_px / zoomed_px, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""Detection over a survey's patches. Tasks take cells and leave vectors on disk, never images."""
+"""Run the networks over a survey's patches. Tasks return tables, and never images."""
 
 from functools import partial
 from pathlib import Path
@@ -19,20 +19,20 @@ from crackgeo.detect.wide_cracks import add_wide_cracks
 from crackgeo.patches.imagery import Imagery
 from crackgeo.vectorize.ridges import ridge_pixels
 
-HALO_PX = 32
+HALO_PX = 32  # how far beyond its patch a network looks
 TRIM_STEP_PX = 128
 
 
 def cores_of(imagery: Imagery | Source, cells: list[Cell]) -> list[Tile]:
-    """Along a road or a survey's edge, most of a patch may be empty."""
+    """Return each cell's patch without its empty margins, which along a road may be most of it."""
     return [imagery.grid.patch(*cell).trimmed(imagery.footprint, TRIM_STEP_PX) for cell in cells]
 
 
-def ridges_of(
-    models: Models, grid: Grid, core: Tile, picture: Picture, chance: Array
+def find_ridges(
+    models: Models, grid: Grid, core: Tile, picture: Picture, probability: Array
 ) -> pd.DataFrame:
-    """Counted in the survey's grid."""
-    ridges = ridge_pixels(picture, chance, models.tracer.card.threshold, HALO_PX)
+    """Return a patch's centre-line pixels, with `col` and `row` counted in the survey's grid."""
+    ridges = ridge_pixels(picture, probability, models.tracer.card.threshold, HALO_PX)
     ridges[["col", "row"]] += grid.first_pixel(core) - HALO_PX
     return ridges
 
@@ -40,7 +40,10 @@ def ridges_of(
 def boxes_of(
     imagery: Imagery | Source, models: Models, cores: list[Tile], pictures: list[Picture]
 ) -> gpd.GeoDataFrame:
-    """In world coordinates. A box belongs to the patch that holds its centre."""
+    """Return the patches' boxes in world coordinates, with `label`, `score` and `view`.
+
+    A box belongs to the patch that holds its centre, so none is found twice.
+    """
     card, images, tables = models.detector.card, [picture.rgb for picture in pictures], []
     found = find_boxes(models, images, card.zoom_for(imagery.grid.gsd_m), card.threshold, "drone")
     for core, some in zip(cores, found, strict=True):
@@ -56,6 +59,10 @@ def boxes_of(
 def detect_batch(
     imagery: Imagery, models: Models, scratch: Path, cells: list[Cell]
 ) -> tuple[pd.DataFrame, gpd.GeoDataFrame]:
+    """Return the ridge pixels and boxes of some patches.
+
+    Both are also kept in `scratch`, from where a run that was killed takes them up again.
+    """
     ridge_file, box_file = (
         scratch / f"{cells[0][0]}_{cells[0][1]}.{n}" for n in ("ridges", "boxes")
     )
@@ -64,9 +71,9 @@ def detect_batch(
 
     cores = cores_of(imagery, cells)
     pictures = [imagery.read(core.grown(HALO_PX)) for core in cores]
-    chances = crack_probability(models, [picture.rgb for picture in pictures])
-    every = add_wide_cracks(models, pictures, chances, imagery.grid.gsd_m)
-    ridges = map(partial(ridges_of, models, imagery.grid), cores, pictures, every)
+    probabilities = crack_probability(models, [picture.rgb for picture in pictures])
+    with_wide = add_wide_cracks(models, pictures, probabilities, imagery.grid.gsd_m)
+    ridges = map(partial(find_ridges, models, imagery.grid), cores, pictures, with_wide)
     tables = pd.concat(ridges, ignore_index=True), boxes_of(imagery, models, cores, pictures)
     for table, path in zip(tables, (ridge_file, box_file), strict=True):
         with atomically(path) as draft:
@@ -77,9 +84,10 @@ def detect_batch(
 def detect_survey(
     imagery: Imagery, models: Models, scratch: Path, pool: Pool, name: str
 ) -> tuple[pd.DataFrame, gpd.GeoDataFrame]:
+    """Return a whole survey's ridge pixels and boxes. `name` labels the progress bar."""
     task = partial(detect_batch, imagery, models, scratch)
     ridges, boxes = zip(
-        *pool.map(task, batch_cells(imagery.cells()), f"{name}: detecting", True), strict=True
+        *pool.map(task, batch_cells(imagery.cells()), f"{name}: detecting", model=True), strict=True
     )
     pool.on_each_worker(unload)  # joining the lines is what needs memory next
     return pd.concat(ridges, ignore_index=True), pd.concat(boxes, ignore_index=True)

@@ -31,6 +31,7 @@ LINE_WIDTH_PX = 3
 
 
 def find_photos(paths: list[Path], output: Path) -> list[Path]:
+    """List the photos in `paths`, having checked that each can get its own mask in `output`."""
     photos = []
     for path in paths:
         if not path.exists():
@@ -55,18 +56,22 @@ def find_photos(paths: list[Path], output: Path) -> list[Path]:
     return photos
 
 
-def crack_mask(models: Models, image: Image) -> Mask:
-    """Lines that are strong somewhere and long enough, followed for as far as they are faint."""
+def photo_probability(models: Models, image: Image) -> Array:
+    """Return the crack probability of a photo of any size, traced a patch at a time."""
     probability = np.empty(image.shape[:2], np.float32)
     for top in range(0, image.shape[0], PATCH_PX):
         for left in range(0, image.shape[1], PATCH_PX):
             above, before, reach = min(top, HALO_PX), min(left, HALO_PX), PATCH_PX + HALO_PX
-            (part,) = crack_probability(
-                models, [image[top - above : top + reach, left - before : left + reach]]
-            )
-            probability[top : top + PATCH_PX, left : left + PATCH_PX] = part[above:, before:][
-                :PATCH_PX, :PATCH_PX
-            ]
+            with_halo = image[top - above : top + reach, left - before : left + reach]
+            (traced,) = crack_probability(models, [with_halo])
+            core = traced[above : above + PATCH_PX, before : before + PATCH_PX]
+            probability[top : top + PATCH_PX, left : left + PATCH_PX] = core
+    return probability
+
+
+def crack_mask(models: Models, image: Image) -> Mask:
+    """Mark a photo's cracks: whole lines, faint parts included, if long and somewhere strong."""
+    probability = photo_probability(models, image)
     threshold = models.tracer.card.threshold
     count, pieces, boxes, _ = cv2.connectedComponentsWithStats(
         faint_mask(probability, threshold).view(np.uint8)
@@ -77,14 +82,22 @@ def crack_mask(models: Models, image: Image) -> Mask:
     )
     kept = (strong_px >= MIN_STRONG_PX) & (sure_px >= MIN_SURE_PX[models.surface])
     kept &= np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= MIN_CRACK_PX
-    kept[0] = False
+    kept[0] = False  # the background
     return np.asarray(kept.take(pieces.astype(int)))
 
 
+def photo_zoom(models: Models, image: Image, view: str) -> float:
+    """Return the factor by which the detector resizes a photo.
+
+    A vehicle's photo is shrunk until it is taken in whole. A drone's keeps its detail.
+    """
+    shrink = min(1, WHOLE_VIEW_PX / min(image.shape[:2])) if view == "ground" else 1
+    return models.detector.card.zoom * shrink
+
+
 def photo_boxes(models: Models, image: Image, min_score: float, view: str | None = None) -> Boxes:
-    """A vehicle's photo is taken in whole. A large one from a drone is looked at closely."""
-    zoom = models.detector.card.zoom
-    whole = zoom * min(1, WHOLE_VIEW_PX / min(image.shape[:2]))
+    """Return a photo's boxes. Without a `view`, the detector guesses it from the whole photo."""
+    zoom, whole = (photo_zoom(models, image, one) for one in ("drone", "ground"))
     if view != "drone":
         (boxes,) = find_boxes(models, [image], whole, min_score, view)
         if boxes.view != "drone" or whole == zoom:
@@ -94,6 +107,7 @@ def photo_boxes(models: Models, image: Image, min_score: float, view: str | None
 
 
 def as_records(name: str, boxes: Boxes, size_px: Array) -> list[dict[str, object]]:
+    """Return a photo's boxes as the entries of detections.json."""
     records = []
     for corners, label, score in zip(boxes.corners_px, boxes.labels, boxes.scores, strict=True):
         low, high = corners.min(axis=0).clip(0, size_px), corners.max(axis=0).clip(0, size_px)
@@ -114,7 +128,7 @@ def as_records(name: str, boxes: Boxes, size_px: Array) -> list[dict[str, object
 def write_points(
     path: Path, records: list[dict[str, object]], places: dict[str, tuple[float, float] | None]
 ) -> None:
-    """Each box, at the place that its photo was taken from."""
+    """Write a GeoPackage with a point for each box, where its photo was taken."""
     table = pd.DataFrame(records, columns=["image", "label", "score", "view"])
     table = table[table["image"].map(places).notna()]
     points = shapely.points(np.reshape(table["image"].map(places).tolist(), (-1, 2)))
@@ -127,7 +141,7 @@ def write_points(
 def detect_photos(
     paths: list[Path], output: Path, models: Models, min_score: float | None
 ) -> list[InputError]:
-    """Write a mask per photo and detections.json. Returns the faults of the photos left out."""
+    """Write a mask per photo, and detections.json. Return an error for each unreadable photo."""
     photos, records, faults, places = find_photos(paths, output), [], [], {}
     output.mkdir(parents=True, exist_ok=True)
     min_score = models.detector.card.threshold if min_score is None else min_score

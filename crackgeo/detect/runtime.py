@@ -1,4 +1,4 @@
-"""Load a network, and keep it until told otherwise: OpenVINO on a CPU, PyTorch on CUDA."""
+"""Choose the networks to run, and load them: with OpenVINO on a CPU, or PyTorch on CUDA."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,6 +24,8 @@ LARGE_PX = 700
 
 @dataclass(frozen=True)
 class Weights:
+    """A weights file, with the digest of its contents and its card."""
+
     path: Path
     digest: str
     card: Card = field(compare=False)
@@ -31,7 +33,18 @@ class Weights:
 
     @classmethod
     def at(cls, path: Path, trusted: bool = False) -> "Weights":
+        """Describe the file at `path`."""
         return cls(path, file_digest(path), read_card(path, trusted), trusted)
+
+    @classmethod
+    def shipped(cls, network: str) -> "Weights":
+        """Describe the file that ships with crackgeo for a network, such as `vcdh`."""
+        return cls.at(SHIPPED / f"{network}.safetensors")
+
+    @property
+    def role(self) -> str:
+        """The field of `Models` that these weights can fill."""
+        return "tracer" if self.card.network == "tracer" else "detector"
 
 
 @dataclass(frozen=True)
@@ -42,40 +55,53 @@ class Models:
     detector: Weights
     surface: Surface
     cuda: bool = False
-    threads: int = 1
+    threads: int = 1  # for OpenVINO, where 0 means every core
     exported: bool = True  # else the CPU runs PyTorch in float32, which is the reference
 
     @classmethod
     def find(cls, surface: Surface, own: Path | None = None, trusted: bool = False) -> "Models":
-        """`own` is a weights file, or a folder of them. The shipped ones make up the rest."""
-        names = [f"{network}.safetensors" for network in ("tracer", DETECTORS[surface])]
-        found = [own / name for name in names if own and (own / name).is_file()]
+        """Choose the networks for a surface.
+
+        `own` is a user's weights file, or a folder of them. Any network that it lacks is the
+        shipped one.
+        """
         if own and own.is_file():
-            found = [own]
-        elif own and not found:
-            raise InputError(
-                f"{own} is not a model for a {surface}. Name an Ultralytics .pt, or a folder "
-                f"with {' or '.join(names)} from 'crackgeo train'."
-            )
-        every = (Weights.at(path, trusted) for path in (*(SHIPPED / n for n in names), *found))
-        tracer, detector = {one.card.network == "tracer": one for one in every}.values()
-        return cls(tracer, detector, surface)
+            given = [own]
+        else:
+            names = [f"{network}.safetensors" for network in ("tracer", DETECTORS[surface])]
+            given = [own / name for name in names if own and (own / name).is_file()]
+            if own and not given:
+                raise InputError(
+                    f"{own} is not a model for a {surface}. Name an Ultralytics .pt, or a folder "
+                    f"with {' or '.join(names)} from 'crackgeo train'."
+                )
+        by_role = {
+            "tracer": Weights.shipped("tracer"),
+            "detector": Weights.shipped(DETECTORS[surface]),
+        }
+        for path in given:
+            weights = Weights.at(path, trusted)
+            by_role[weights.role] = weights
+        return cls(by_role["tracer"], by_role["detector"], surface)
 
     @property
     def name(self) -> str:
+        """The networks and their digests, as recorded with each survey."""
         return " + ".join(f"{w.card.network} {w.digest[:8]}" for w in (self.detector, self.tracer))
 
     def network(self, weights: Weights, view: str | None = "drone") -> Network:
+        """Load one of the networks. A detector without a `view` guesses each image's."""
         return load(weights, view, self.cuda, self.threads, self.exported)
 
 
 @lru_cache(maxsize=6)
 def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported: bool) -> Network:
+    """Load a network as a function from pixels to outputs, and keep it until `unload`."""
     path, digest = weights.path, weights.digest
     if cuda or not exported:
         from crackgeo.ml.networks.inference import in_torch
 
-        return in_torch(path, weights.trusted, view, "cuda" if cuda else "cpu")
+        return in_torch(path, weights.trusted, view, "cuda" if cuda else "cpu", half=cuda)
 
     import openvino
 
@@ -84,19 +110,19 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
     xml = user_cache_path("crackgeo", ensure_exists=True) / f"{path.stem}-{key}.xml"
     with FileLock(xml.with_suffix(".lock")):
         if not xml.exists():
-            from crackgeo.ml.networks.inference import export_to_openvino
+            from crackgeo.ml.networks.export import export_to_openvino
+            from crackgeo.ml.networks.inference import Inference
 
-            export_to_openvino(path, weights.trusted, view, xml)
-    # Pinned, every worker would choose the same core.
-    settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+            export_to_openvino(Inference(path, weights.trusted, view), xml)
     busy = Lock()  # a cluster that we did not start may run several tasks per process
 
     @lru_cache(maxsize=3)  # each holds about 100 MB
     def request(shape: tuple[int, ...] | None) -> Any:
-        model = openvino.Core().read_model(xml)
+        core = openvino.Core()
+        model = core.read_model(xml)
         if shape:
             model.reshape(shape)
-        return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+        return core.compile_model(model, "CPU", cpu_settings(core, threads)).create_infer_request()
 
     def run(pixels: Array) -> list[Array]:
         # Whole patches are large squares, and a network compiled for a size is an eighth faster.
@@ -107,5 +133,17 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
     return run
 
 
+def cpu_settings(core: Any, threads: int) -> dict[str, object]:
+    """Return the settings with which an OpenVINO `core` should compile a network for the CPU."""
+    usual = core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+    return {
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,  # pinned, every worker would choose the same core
+        # ARM defaults to float16, whose range is too small for some detectors' weights.
+        "INFERENCE_PRECISION_HINT": "f32" if usual == "f16" else usual,
+    }
+
+
 def unload() -> None:
+    """Free the memory of every network that this process has loaded."""
     load.cache_clear()

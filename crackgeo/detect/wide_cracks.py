@@ -1,4 +1,4 @@
-"""The tracer loses a crack that is very wide in pixels, but finds it from farther away."""
+"""Find cracks that are too many pixels wide for the tracer, by tracing a shrunk copy."""
 
 from collections.abc import Iterator
 
@@ -18,17 +18,18 @@ MIN_SCORE, MIN_LOG_DEPTH = 0.8, 0.6
 
 
 def add_wide_cracks(
-    models: Models, pictures: list[Picture], chances: list[Array], gsd_m: float
+    models: Models, pictures: list[Picture], probabilities: list[Array], gsd_m: float
 ) -> Iterator[Array]:
+    """Yield each picture's crack probability, raised wherever a wide, dark crack lies."""
     if NARROWEST_PX * gsd_m > WIDEST_CRACK_M[models.surface]:
-        yield from chances
+        yield from probabilities
         return
-    smalls = [picture.resized(1 / SHRINK) for picture in pictures]
-    fars = crack_probability(models, [small.rgb for small in smalls])
+    shrunk = [picture.resized(1 / SHRINK) for picture in pictures]
+    from_afar = crack_probability(models, [small.rgb for small in shrunk])
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (NARROWEST_PX // SHRINK | 1,) * 2)
     square = np.ones((WIDEST_PX // SHRINK | 1,) * 2, np.uint8)
-    for chance, small, far in zip(chances, smalls, fars, strict=True):
+    for probability, small, far in zip(probabilities, shrunk, from_afar, strict=True):
         depth = cv2.morphologyEx(cv2.blur(small.log_grey, (3, 3)), cv2.MORPH_BLACKHAT, square)
         sure = far * (far > MIN_SCORE) * (depth > MIN_LOG_DEPTH)
         broad = cv2.morphologyEx(sure, cv2.MORPH_OPEN, disc)
-        yield np.maximum(chance, cv2.resize(broad, chance.shape[::-1]))
+        yield np.maximum(probability, cv2.resize(broad, probability.shape[::-1]))

@@ -9,7 +9,7 @@ import shapely
 from PIL.ExifTags import GPS, IFD
 
 from crackgeo.core.errors import InputError
-from crackgeo.detect.boxes import suppressed
+from crackgeo.detect.boxes import select_boxes
 from crackgeo.detect.photos import detect_photos
 from crackgeo.detect.runtime import Models
 from crackgeo.ml.simulation.plot import Crack, Plot
@@ -56,10 +56,18 @@ def test_masks_never_replace_photos(tmp_path):
 @pytest.mark.parametrize("degrees", [0, 44, 46, 89, 91, 135])
 def test_an_oriented_box_keeps_its_bearing_and_its_twin_is_dropped(degrees):
     rows = np.array([[100, 80, 60, 10, score, np.radians(degrees)] for score in (0.6, 0.9)])
-    boxes = suppressed(rows, np.array(["crack"]), 0.25, np.array([2, 2]), "drone")
+    boxes = select_boxes(rows, ["crack"], 0.25, np.array([2, 2]), "drone")
     along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
     assert boxes.scores.tolist() == [0.9]
     assert np.abs((boxes.corners_px[0] - (200, 160)) @ along) == pytest.approx([60] * 4, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels"), [(["D00", "D10"], ["D10", "D00"]), (["D00", "D00"], ["D00"])]
+)
+def test_only_classes_of_one_name_suppress_each_other(classes, labels):
+    rows = np.array([[100, 80, 60, 60, 0.4, 0.1], [101, 80, 60, 60, 0.1, 0.5]])
+    assert select_boxes(rows, classes, 0.25, 1, "drone").labels.tolist() == labels
 
 
 def test_a_vehicles_photo_gets_the_ground_head_and_a_place_on_the_map(tmp_path, growing):

@@ -1,4 +1,5 @@
 import fractions
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from crackgeo.detect.runtime import Models
 from crackgeo.vectorize.box_roles import role_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "config"),
     [(OBBModel, "yolo11n-obb"), (OBBModel, "yolo26n-obb"), (SegmentationModel, "yolo11n-seg")],
@@ -27,6 +29,29 @@ def test_an_ultralytics_model_of_any_generation_gives_its_boxes(tmp_path, kind, 
     assert boxes.labels.tolist() == ["Transverse crack"]
     assert boxes.oriented == (kind is OBBModel)
     assert boxes.corners_px[0].mean(axis=0) == pytest.approx((16, 16), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "channels", "stride_px"),
+    [("l'été/best.pt", "yolo11n", 1, 32), ("yolov5n.pt", "yolov8n-p6", 3, 64)],
+)
+def test_any_path_stride_or_grey_model_runs(tmp_path, name, config, channels, stride_px):
+    model = DetectionModel(f"{config}.yaml", ch=channels, nc=1, verbose=False)
+    with torch.no_grad():  # the coarsest level sees something everywhere
+        model.model[-1].cv3[-1][-1].bias.fill_(3.0)
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    torch.save({"model": model}, tmp_path / name)
+
+    models = replace(Models.find("pavement", tmp_path / name), exported=False)
+    (boxes,) = find_boxes(models, [np.zeros((20, 30, 3), np.uint8)], 1, 0.5, view="drone")
+    assert boxes.corners_px[0].mean(axis=0) == pytest.approx([stride_px / 2] * 2, abs=2)
+
+
+def test_a_multispectral_model_is_refused(tmp_path):
+    model = DetectionModel("yolo11n.yaml", ch=5, nc=1, verbose=False)
+    torch.save({"model": model}, tmp_path / "best.pt")
+    with pytest.raises(InputError, match="takes 5 bands"):
+        Models.find("pavement", tmp_path / "best.pt")
 
 
 def test_a_pickle_with_an_unknown_class_loads_only_if_trusted(tmp_path):

@@ -6,7 +6,8 @@ from ultralytics.nn.tasks import DetectionModel, OBBModel
 from crackgeo.detect.runtime import Models
 from crackgeo.ml.networks.inference import in_torch
 from crackgeo.ml.networks.lcfnet import STRIP_PX, LCFConv, LCFNet
-from crackgeo.ml.networks.vcdh import DRONE, GROUND, VCDHNet
+from crackgeo.ml.networks.vcdh import DRONE, GROUND, VCDHNet, merge_directions
+from crackgeo.ml.networks.yolo import IMPOSSIBLE_LOGIT
 from crackgeo.ml.simulation.textures import as_bytes
 
 
@@ -17,6 +18,7 @@ def batch(views, box):
         "img": torch.rand(count, 3, 128, 128),
         "view": torch.tensor(views),
         "batch_idx": torch.arange(count).float(),
+        "either_class": torch.zeros(count, 5, dtype=torch.bool),
         "cls": torch.zeros(count),
         "bboxes": torch.tensor([box] * count),
     }
@@ -78,17 +80,36 @@ def test_the_fitted_convolution_equals_its_literal_sum():
     torch.manual_seed(0)
     layer, features = LCFConv(8, 3, True, True), torch.rand(1, 2, STRIP_PX, STRIP_PX)
     middle = STRIP_PX // 2
-    shares = layer.choose(features).softmax(dim=1)[0, :, middle, middle]
-    literal = sum(
-        share * coefficient * (wave * features[0, 1]).sum()
-        for share, waves in zip(shares, layer.basis, strict=True)
-        for coefficient, wave in zip(layer.coefficients[1], waves, strict=True)
-    )
-    assert layer.fitted(features)[0, 1, middle, middle].item() == pytest.approx(
+    responses = torch.zeros(len(layer.basis), 2)
+    for turn, channel, term in np.ndindex(*responses.shape, layer.basis.shape[1]):
+        wave = layer.coefficients[channel, term] * layer.basis[turn, term]
+        responses[turn, channel] += (wave * features[0, channel]).sum()
+    shares = (responses @ layer.choose.weight.flatten()).softmax(dim=0)
+    literal = shares @ responses[:, 1]
+    assert layer.fit_strips(features)[0, 1, middle, middle].item() == pytest.approx(
         literal.item(), abs=1e-5
     )
 
 
+@pytest.mark.parametrize("equivariant", [True, False])
+def test_the_fitted_convolution_turns_and_flips_with_its_input(equivariant):
+    torch.manual_seed(0)
+    layer, features = LCFConv(16, 4, True, True, equivariant).eval(), torch.randn(1, 16, 20, 27)
+    for parameter in layer.parameters():  # as built, the block is the identity
+        torch.nn.init.normal_(parameter)
+    change = layer(features) - features
+    for move in (lambda t: t.rot90(1, (2, 3)), lambda t: t.flip(2), lambda t: t.transpose(2, 3)):
+        error = (layer(move(features)) - move(features) - move(change)).norm() / change.norm()
+        assert error < 1e-5 if equivariant else error > 0.1
+
+
+def test_on_a_diagonal_road_either_direction_of_crack_is_right():
+    scores = torch.tensor([[1.0, 3, 2], [1, 3, 2]])[..., None]
+    merged = merge_directions(scores, torch.tensor([[True, True, False], [False] * 3]))
+    assert merged[..., 0].tolist() == [[3, IMPOSSIBLE_LOGIT, 2], [1, 3, 2]]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("surface", "role"), [("slope", "tracer"), ("pavement", "detector"), ("slope", "detector")]
 )

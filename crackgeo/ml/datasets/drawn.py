@@ -23,44 +23,50 @@ HAND_ERROR_PX = 5
 REVIEWED = {"cracks": "last_seen", "new_cracks": "survey_date", "extended_cracks": "survey_date"}
 
 
-def mask_of(tile: Tile, cracks: shapely.Geometry, mistakes: shapely.Geometry) -> Array:
+def rasterise_labels(tile: Tile, cracks: shapely.Geometry, mistakes: shapely.Geometry) -> Array:
+    """Return a tile's mask: crack on the lines, sound ground near them, and unknown elsewhere."""
     near = tile.grown(SOUND_WITHIN_PX).outline
-    coats = (
+    layers = (
         (cracks, SOUND_WITHIN_PX, 0),
         (mistakes, HAND_ERROR_PX, MISTAKE),
         (cracks, HAND_ERROR_PX, UNKNOWN),
         (cracks, 1.5, CRACK),
     )
-    shapes = [((lines & near).buffer(px * tile.gsd_m), value) for lines, px, value in coats]
+    shapes = [((lines & near).buffer(px * tile.gsd_m), value) for lines, px, value in layers]
     drawn = [shape for shape in shapes if not shape[0].is_empty]
     shape = (tile.rows, tile.cols)
     return np.asarray(rasterize(drawn, shape, UNKNOWN, transform=tile.transform, dtype="uint8"))
 
 
-def on_imagery(
+def cut_examples(
     raster: Path, crs: str, cracks: shapely.Geometry, mistakes: shapely.Geometry
 ) -> Iterator[Example]:
+    """Yield an example for each patch of a raster that a crack or a mistake touches."""
     survey = Orthomosaic.open(raster, crs)
     cells = survey.grid.patches_over((cracks | mistakes) & survey.footprint)
     tiles = [survey.grid.patch(*cell) for cell in cells]
     for cell, tile, picture in zip(
         cells, tiles, survey.draw(tiles, GroundField.no_shift()), strict=True
     ):
-        mask = np.where(picture.valid, mask_of(tile, cracks, mistakes), UNKNOWN)
+        mask = np.where(picture.valid, rasterise_labels(tile, cracks, mistakes), UNKNOWN)
         name = f"{raster.parent.name}/{raster.stem} {cell}"
         yield Example(name, "drone", as_jpeg(picture.rgb), None, as_png(mask))
 
 
 def drawn_lines(path: Path, imagery: Path) -> list[Example]:
+    """Return examples from the lines in a vector file, and the raster they were drawn over."""
     crs = natural_crs(imagery)
     lines = read_drawing(path, LINES, crs)
-    if examples := list(on_imagery(imagery, crs, lines, shapely.MultiLineString())):
+    if examples := list(cut_examples(imagery, crs, lines, shapely.MultiLineString())):
         return examples
     raise InputError(f"No line in {path} lies on {imagery}. Name the imagery that you drew over.")
 
 
 def reviewed_lines(path: Path) -> list[Example]:
-    """A rejected change may well be an old crack, so only a rejected crack is a mistake."""
+    """Return examples from the confirmed and rejected rows of a site's GeoPackage.
+
+    A rejected change may well be an old crack, so only a rejected crack counts as a mistake.
+    """
     try:
         layers = set(pyogrio.list_layers(path)[:, 0])
     except DataSourceError:
@@ -74,7 +80,9 @@ def reviewed_lines(path: Path) -> list[Example]:
         dated = {n: rows[n][rows[n][date] == survey.survey_date] for n, date in REVIEWED.items()}
         cracks = shapely.union_all([t[t.review == "confirmed"].union_all() for t in dated.values()])
         mistakes = dated["cracks"][dated["cracks"].review == "rejected"].union_all()
-        examples += on_imagery(path.parent / survey.imagery, surveys.crs.to_wkt(), cracks, mistakes)
+        examples += cut_examples(
+            path.parent / survey.imagery, surveys.crs.to_wkt(), cracks, mistakes
+        )
     if not examples:
         raise InputError(f"Nothing in {path} is confirmed or rejected. Set 'review' in QGIS.")
     return examples

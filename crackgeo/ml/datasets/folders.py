@@ -18,7 +18,7 @@ CLASS_FILES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt")
 
 @dataclass(frozen=True)
 class LabelledPhoto:
-    """Read only when asked for, since a data set may not fit in memory."""
+    """A photo's files. Calling it reads them, which waits since a data set may be large."""
 
     root: Path
     photo: Path
@@ -40,28 +40,30 @@ class LabelledPhoto:
         return Example(name.as_posix(), view, self.photo.read_bytes(), boxes, mask_png)
 
 
-def role_of(path: Path, root: Path) -> str | None:
+def file_role(path: Path, root: Path) -> str | None:
+    """Return whether a file is a `photo`, a `mask`, `voc` or `yolo` labels, or none of these."""
     suffix, folders = path.suffix.lower(), path.relative_to(root).parent.parts
     if suffix in SUFFIXES:
         return "mask" if MASK_FOLDERS & {name.lower() for name in folders} else "photo"
     return {".xml": "voc", ".txt": "yolo"}.get(suffix)
 
 
-def kinship(photo: Path, label: Path) -> int:
-    """train/ and val/ often both hold a 1.jpg."""
+def shared_folders(photo: Path, label: Path) -> int:
+    """Count the folder names that two paths share, to tell train/1.jpg from val/1.jpg."""
     return len(set(photo.parts) & set(label.parts))
 
 
 def labelled_photos(root: Path) -> list[LabelledPhoto]:
+    """Pair each photo under `root` with its label files. Photos with none are left out."""
     files: dict[str | None, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path in files_under(root):
-        files[role_of(path, root)][path.stem].append(path)
+        files[file_role(path, root)][path.stem].append(path)
     found: dict[Path, dict[str, Path | None]] = {}
     for stem, photos in files["photo"].items():
         found |= {photo: {} for photo in photos}
         for form in ("voc", "yolo", "mask"):
             for label in files[form][stem]:
-                found[max(photos, key=lambda photo: kinship(photo, label))][form] = label
+                found[max(photos, key=lambda photo: shared_folders(photo, label))][form] = label
 
     classes: list[str] = []
     if yolo_folders := {photo.parent for photo in found if found[photo].keys() == {"yolo"}}:

@@ -16,6 +16,7 @@ VOC_SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def voc_boxes(path: Path) -> list[Box]:
+    """Read the boxes in a Pascal VOC file."""
     try:
         return [
             Box.upright(
@@ -29,7 +30,7 @@ def voc_boxes(path: Path) -> list[Box]:
 
 
 def yolo_classes(path: Path) -> list[str]:
-    """From classes.txt, or from the `names` of an Ultralytics data file."""
+    """Read class names from classes.txt, or from the `names` of an Ultralytics data file."""
     if path.suffix == ".txt":
         return [line.strip() for line in read_text(path).splitlines() if line.strip()]
     try:
@@ -40,7 +41,7 @@ def yolo_classes(path: Path) -> list[str]:
 
 
 def yolo_boxes(path: Path, classes: list[str], size_px: Array) -> list[Box]:
-    """Each line is a class, then a centre and size or a polygon, as shares of the photo."""
+    """Read a YOLO file: per line a class, then a centre and size or a polygon, from 0 to 1."""
     boxes = []
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         if not (fields := line.split()):
@@ -64,7 +65,7 @@ def yolo_boxes(path: Path, classes: list[str], size_px: Array) -> list[Box]:
 
 
 def crack_mask(path: Path, size_px: Array) -> Mask:
-    """Cracks are whatever is bright, be it 1 or 255. JPEG's faint noise is not."""
+    """Read a mask. Whatever is bright is crack, be it 1 or 255, but JPEG's faint noise is not."""
     with open_photo(path) as picture:
         levels = np.asarray(picture.convert("RGB") if picture.mode == "RGBA" else picture)
     if levels.shape[1::-1] != tuple(size_px):

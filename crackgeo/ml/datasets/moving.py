@@ -11,7 +11,10 @@ QUARTER_TURNED = {"D00": "D10", "D10": "D00"}  # along and across a road that ru
 
 
 def transform_boxes(boxes: list[Box], matrix: Array, size_px: Array, oriented: bool) -> list[Box]:
-    """The boxes that stay in view under an affine matrix, cut at the image's edge."""
+    """Return the boxes that stay in view under an affine matrix, cut at the image's edge.
+
+    A turn that is nearer a quarter than none swaps longitudinal and transverse cracks.
+    """
     frame, kept = Box.upright("", 0, 0, *size_px).outline_px.astype(np.float32), []
     for box in boxes:
         outline = box.outline_px @ matrix[:, :2].T + matrix[:, 2]

@@ -1,4 +1,4 @@
-"""Whatever a user names as labelled data."""
+"""Read whatever a user names as labelled data."""
 
 import zipfile
 from collections.abc import Iterator
@@ -15,6 +15,10 @@ from crackgeo.ml.datasets.shards import read_shard
 
 
 def read_labels(paths: list[Path], imagery: Path | None, doing: str) -> Iterator[Example]:
+    """Yield the examples in folders, shards, drawings over `imagery`, or sites' GeoPackages.
+
+    `doing` is the verb for the progress bar.
+    """
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Name a folder of labelled photos.")
@@ -24,10 +28,11 @@ def read_labels(paths: list[Path], imagery: Path | None, doing: str) -> Iterator
             photos = labelled_photos(path.resolve())
             yield from (read() for read in track(photos, title, console=console))
         else:
-            yield from track(from_file(path, imagery), title, console=console)
+            yield from track(read_file(path, imagery), title, console=console)
 
 
-def from_file(path: Path, imagery: Path | None) -> list[Example]:
+def read_file(path: Path, imagery: Path | None) -> list[Example]:
+    """Return the examples in a shard, in a drawing over `imagery`, or in a site's reviews."""
     if path.suffix.lower() != ".zip":
         return drawn_lines(path, imagery) if imagery else reviewed_lines(path)
     try:

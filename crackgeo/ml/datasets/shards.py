@@ -12,6 +12,7 @@ SHARD_BYTES = 34_000_000
 
 
 def write_shards(examples: Iterable[Example], stem: Path) -> None:
+    """Write examples to STEM-00.zip, STEM-01.zip and so on. Boxes are stored upright."""
     remaining = iter(examples)
     example = next(remaining, None)
     stem.parent.mkdir(parents=True, exist_ok=True)
@@ -31,6 +32,7 @@ def write_shards(examples: Iterable[Example], stem: Path) -> None:
 
 
 def read_shard(path: Path) -> list[Example]:
+    """Read the examples in one zip file."""
     with zipfile.ZipFile(path) as shard:
         return [
             Example(
@@ -45,4 +47,5 @@ def read_shard(path: Path) -> list[Example]:
 
 
 def read_shards(folder: Path, split: str) -> list[Example]:
+    """Read every shard of a split, such as `train`."""
     return [one for path in sorted(folder.glob(f"{split}-*.zip")) for one in read_shard(path)]

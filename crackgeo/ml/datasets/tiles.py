@@ -14,7 +14,10 @@ TILE_PX = 1024
 
 
 def as_tiles(example: Example) -> Iterator[Example]:
-    """The tiles with labels in them, and some without. A vehicle's photo is shrunk whole."""
+    """Yield a photo's tiles that have labels, and every fifth other one.
+
+    A vehicle's photo is shrunk instead, since the detector takes it in whole.
+    """
     image, mask = example.image(), example.mask() if example.mask_png else None
     zoom = min(1, WHOLE_VIEW_PX / min(image.shape[:2])) if example.kind == "ground" else 1
     if zoom == 1 and max(image.shape) <= TILE_PX:

@@ -1,6 +1,7 @@
 """Score a site's new and extended cracks against changes that someone has labelled."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import geopandas as gpd
@@ -17,7 +18,21 @@ from crackgeo.ml.evaluation.boxes import rates
 LAYERS = {"new": "new_cracks", "extended": "extended_cracks"}
 
 
+@dataclass(frozen=True)
+class HistoryEvaluation:
+    """How a site's reported changes compare with labelled ones."""
+
+    labelled: int
+    reported: int
+    scores: dict[str, float]
+
+    def __str__(self) -> str:
+        figures = ", ".join(f"{name} {value:.3f}" for name, value in self.scores.items())
+        return f"{self.labelled} labelled changes, {self.reported} reported: {figures}"
+
+
 def read_truth(path: Path, crs: str, dates: pd.Series) -> gpd.GeoDataFrame:
+    """Read labelled changes: lines with a `kind`, and a `survey_date` that is one of `dates`."""
     truth = read_layer(path, crs).rename(columns=str.lower)
     if not {"kind", "survey_date"} <= set(truth):
         raise InputError(f"{path} needs the fields 'kind' (new or extended) and 'survey_date'.")
@@ -33,7 +48,7 @@ def read_truth(path: Path, crs: str, dates: pd.Series) -> gpd.GeoDataFrame:
 
 
 def lengths_near(lines: gpd.GeoDataFrame, others: gpd.GeoDataFrame, reach_m: float) -> Array:
-    """The metres (line, other) of each line that lie near each other line of its date."""
+    """Return the metres (line, other) of each line that lie near each other line of its date."""
     zones, lengths_m = others.buffer(reach_m).to_numpy(), np.zeros((len(lines), len(others)))
     ours, theirs = shapely.STRtree(zones).query(lines.geometry.to_numpy(), "intersects")
     dated = lines["survey_date"].to_numpy()[ours] == others["survey_date"].to_numpy()[theirs]
@@ -45,7 +60,10 @@ def lengths_near(lines: gpd.GeoDataFrame, others: gpd.GeoDataFrame, reach_m: flo
 def score_changes(
     truth: gpd.GeoDataFrame, rows: gpd.GeoDataFrame, stable: gpd.GeoDataFrame, reach_m: float
 ) -> dict[str, float]:
-    """A change is found if rows cover half of it. A row is false if under half lies on changes."""
+    """Score the reported `rows` against the `truth`. `stable` cracks are the true negatives.
+
+    A change is found if rows cover half of it. A row is false if under half of it lies on changes.
+    """
     true_m, row_m = truth.length.to_numpy(), rows.length.to_numpy()
     found = lengths_near(truth, rows, reach_m).sum(axis=1) >= true_m / 2
     on_truth_m = lengths_near(rows, truth, reach_m)
@@ -63,7 +81,10 @@ def score_changes(
     }
 
 
-def report_changes(labels: list[Path], site: Path, tolerance_px: float, output: Path | None) -> str:
+def report_changes(
+    labels: list[Path], site: Path, tolerance_px: float, output: Path | None
+) -> HistoryEvaluation:
+    """Score the GeoPackage at `site`, and write scores.json to `output` if that is given."""
     surveys = read_layer(site, None, "surveys").dropna(subset="gsd_mm")
     crs, dates = surveys.crs.to_wkt(), surveys["survey_date"]
     truth = pd.concat([read_truth(path, crs, dates) for path in labels], ignore_index=True)
@@ -72,5 +93,4 @@ def report_changes(labels: list[Path], site: Path, tolerance_px: float, output: 
     scores = score_changes(truth, rows, stable, tolerance_px * surveys["gsd_mm"].max() / 1000)
     if output:
         write_text(output / "scores.json", json.dumps(scores, indent=1))
-    figures = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
-    return f"{len(truth)} labelled changes, {len(rows)} reported: {figures}"
+    return HistoryEvaluation(len(truth), len(rows), scores)

@@ -1,6 +1,5 @@
-"""A network as it runs on pictures: bytes in, probabilities or decoded boxes out."""
+"""Run a network on pictures: bytes go in, and probabilities or decoded boxes come out."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,16 +9,23 @@ from torch import Tensor, nn
 
 from crackgeo.core.arrays import Array
 from crackgeo.core.errors import ClusterError
-from crackgeo.core.files import atomically
 from crackgeo.ml.networks import weights
 from crackgeo.ml.networks.tracer import Tracer
 
+MAX_BATCH = 64
+
 
 class Inference(nn.Module):
-    """Takes (batch, rows, cols, 3) uint8. Without a `view`, the network guesses it."""
+    """A weights file as a module that takes uint8 RGB pixels (image, row, column, 3).
+
+    The tracer returns a crack probability (image, row, column). A detector returns its candidate
+    boxes (image, channel, anchor), and per image a 1 for a drone's view or a 0 for a vehicle's.
+    Without a `view`, the detector guesses it.
+    """
 
     def __init__(self, path: Path, trusted: bool, view: str | None) -> None:
         super().__init__()
+        self.card = weights.read_card(path, trusted)
         self.network, self.view = weights.load(path, trusted), view
         for module in self.network.modules():
             if hasattr(module, "anchors"):
@@ -33,46 +39,39 @@ class Inference(nn.Module):
 
 
 def in_torch(
-    path: Path, trusted: bool, view: str | None, device: str
+    path: Path, trusted: bool, view: str | None, device: str, half: bool = False
 ) -> Callable[[Array], list[Array]]:
-    """Half precision on CUDA, and the float32 reference on a CPU."""
+    """Load a network as a function from pixels to `Inference`'s outputs, in NumPy arrays.
+
+    With `half`, as on a GPU, it runs under float16 autocast. Without, it is the float32 reference.
+    """
     network = Inference(path, trusted, view).eval().to(device)
     network.to(memory_format=torch.channels_last)
 
-    def whole(pixels: Array) -> list[Array]:
-        with torch.inference_mode(), torch.autocast(device, torch.float16, device == "cuda"):
+    def run_batch(pixels: Array) -> list[Array]:
+        with torch.inference_mode(), torch.autocast(device, torch.float16, enabled=half):
             outputs = network(torch.from_numpy(pixels).to(device))
         return [output.float().cpu().numpy() for output in outputs]
 
-    return shrinking(whole)
+    return shrinking(run_batch)
 
 
-def shrinking(whole: Callable[[Array], list[Array]]) -> Callable[[Array], list[Array]]:
-    """Halve the batch, from then on, whenever the GPU runs out of memory."""
-    most = 64
+def shrinking(run_batch: Callable[[Array], list[Array]]) -> Callable[[Array], list[Array]]:
+    """Wrap `run_batch` so that it halves its batches whenever the GPU runs out of memory."""
+    batch_size = MAX_BATCH
 
     def run(pixels: Array) -> list[Array]:
-        nonlocal most
-        while most:
+        nonlocal batch_size
+        while batch_size:
             try:
-                parts = [whole(pixels[at : at + most]) for at in range(0, len(pixels), most)]
+                parts = [
+                    run_batch(pixels[at : at + batch_size])
+                    for at in range(0, len(pixels), batch_size)
+                ]
                 return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
             except torch.OutOfMemoryError:
-                most = min(most, len(pixels)) // 2
-        most = 1
+                batch_size = min(batch_size, len(pixels)) // 2
+        batch_size = 1
         raise ClusterError("The GPU has no memory for one image. Free some, or use --device cpu.")
 
     return run
-
-
-def export_to_openvino(path: Path, trusted: bool, view: str | None, xml: Path) -> None:
-    import openvino
-
-    example = torch.zeros(1, 128, 192, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced = torch.jit.trace(Inference(path, trusted, view).eval(), example, check_trace=False)  # type: ignore[no-untyped-call]
-        model = openvino.convert_model(
-            traced, example_input=example, input=[([-1, -1, -1, 3], openvino.Type.u8)]
-        )
-    with atomically(xml) as draft:
-        openvino.serialize(model, draft, xml.with_suffix(".bin"))

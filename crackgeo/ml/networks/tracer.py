@@ -6,11 +6,14 @@ from torch.nn.functional import conv2d, pad, pixel_shuffle
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    """Build a convolution followed by batch normalisation and a ReLU."""
     conv = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 class Block(nn.Module):
+    """Two convolutions whose output is added to their input."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.body = nn.Sequential(convolution(channels, channels), convolution(channels, channels))
@@ -21,9 +24,10 @@ class Block(nn.Module):
 
 
 class Tracer(nn.Module):
-    """Works at half resolution and unfolds to full: four times cheaper, and no detail is lost.
+    """A U-Net that works at half resolution, and predicts four pixels at each position.
 
-    Nothing in it looks at the whole image, so a result does not depend on where a patch ends.
+    That is four times cheaper than full resolution, and loses no detail. No layer looks at the
+    whole image, so a result does not depend on where a patch ends.
     """
 
     halving: Tensor
@@ -52,16 +56,16 @@ class Tracer(nn.Module):
         self.register_buffer("doubling", torch.kron(linear, linear).reshape(4, 1, 3, 3), False)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Logits (batch, rows, cols) for RGB in 0..1, with sides that 32 divides.
+        """Return crack logits (image, row, column) for RGB in 0..1, with sides that 32 divides.
 
-        A second look at half the size finds cracks in coarse gravel, for a quarter more work.
+        A second pass at half the size finds cracks in coarse gravel, for a quarter more work.
         """
         coarse = pixel_shuffle(self.at_one_size(conv2d(images, self.halving, stride=2)), 2)
         coarse = conv2d(pad(coarse, (1, 1, 1, 1), "replicate"), self.doubling)
         return pixel_shuffle((self.at_one_size(images) + coarse) / 2, 2)[:, 0]
 
     def at_one_size(self, images: Tensor) -> Tensor:
-        """At half resolution, with a channel for each of the four pixels."""
+        """Run the U-Net once. Its logits are at half resolution, with a channel for each pixel."""
         features = torch.log(2 * images + 0.1)  # a shadow becomes an offset, not a lower contrast
         skips = []
         for stage in self.down:
@@ -73,7 +77,7 @@ class Tracer(nn.Module):
         return logits
 
     def training_loss(self, batch: dict[str, Tensor]) -> Tensor:
-        """Cross-entropy plus Dice, over the pixels whose label is known."""
+        """Return cross-entropy plus Dice loss, over the pixels whose label is known."""
         logits, target, known = self(batch["img"]).float(), batch["crack"], batch["known"]
         entropy = nn.functional.binary_cross_entropy_with_logits(logits, target, weight=known)
         found, wanted = logits.sigmoid() * known, target * known

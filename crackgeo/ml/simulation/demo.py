@@ -21,12 +21,15 @@ TOLERANCE_M = 0.1  # the site's frame is the first flight's, which is a few cent
 
 @dataclass(frozen=True)
 class Verdict:
+    """A planted change and the row that reports it, in words. Either may be missing."""
+
     date: dt.date
     planted: str | None
     found: str | None
 
 
 def road(seed: int = 0) -> Plot:
+    """Return the demo's plot, whose cracks stand still, appear, lengthen and widen."""
     cracks = (
         Crack.planted((2.6, 2.0), 5, 2.0, (1, 1, 1), (18, 18, 18)),
         Crack.planted((4.2, 6.3), 95, 4.5, (0.4, 0.7, 1), (16, 16, 16)),
@@ -53,11 +56,12 @@ def write_site(folder: Path, plot: Plot) -> Path:
 
 
 def described(kind: str, length_m: float, widening_mm: float) -> str:
+    """Put a change into a few words."""
     return f"wider by {widening_mm:.0f} mm" if kind == "wider" else f"{kind}, {length_m:.2f} m"
 
 
 def verdicts(plot: Plot, geopackage: Path) -> list[Verdict]:
-    """Each planted change with the row that lies on it, then the rows that lie on none."""
+    """List each planted change with the row that lies on it, then the rows that lie on none."""
     new = gpd.read_file(geopackage, layer="new_cracks").rename(
         columns={"length_m": "added_length_m"}
     )
@@ -88,6 +92,7 @@ def verdicts(plot: Plot, geopackage: Path) -> list[Verdict]:
 
 
 def report(plot: Plot, folder: Path) -> str:
+    """Return the table that the demo prints."""
     geopackage = folder / "output" / SITE / f"{SITE}.gpkg"
     lines = [
         f"{v.date}  {v.planted or 'nothing':<18}{v.found or 'MISSED'}"

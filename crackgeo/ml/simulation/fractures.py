@@ -22,6 +22,7 @@ class Stroke:
 
 
 def wobble(rng: np.random.Generator, count: int, period: float) -> Array:
+    """Return `count` random values that change smoothly, over about `period` of them."""
     knots = rng.standard_normal(int(count / period) + 2)
     return np.asarray(np.interp(np.arange(count) / period, np.arange(len(knots)), knots))
 
@@ -29,7 +30,7 @@ def wobble(rng: np.random.Generator, count: int, period: float) -> Array:
 def wander(
     rng: np.random.Generator, start_px: Points, heading_rad: float, length_px: float, jag: float
 ) -> Points:
-    """A path that keeps its bearing, but zigzags at every scale as a crack does."""
+    """Return a path that keeps its bearing, but zigzags at every scale as a crack does."""
     count = max(int(length_px / STEP_PX), 3)
     turns = jag * (wobble(rng, count, 2) + wobble(rng, count, 6)) + 0.3 * wobble(rng, count, 30)
     steps = STEP_PX * np.column_stack([np.cos(heading_rad + turns), np.sin(heading_rad + turns)])
@@ -37,6 +38,7 @@ def wander(
 
 
 def uneven(rng: np.random.Generator, points_px: Points, width_px: float) -> Stroke:
+    """Give a path a width that swells and narrows, and tapers at both tips."""
     count = len(points_px)
     swell = np.exp(0.25 * wobble(rng, count, 4) + 0.25 * wobble(rng, count, 25))
     to_tip = np.minimum(np.arange(count), np.arange(count)[::-1])
@@ -44,7 +46,7 @@ def uneven(rng: np.random.Generator, points_px: Points, width_px: float) -> Stro
 
 
 def crack(rng: np.random.Generator, shape: Shape, width_px: float, form: str) -> list[Stroke]:
-    """A crack of one of the four `FORMS`, somewhere in an image."""
+    """Draw a crack of one of the four `FORMS`, somewhere in an image."""
     jag, heading = rng.uniform(0.08, 0.55), rng.uniform(0, 2 * np.pi)
     length = max(shape) * rng.uniform(0.35, 1.8)
     middle = rng.uniform(0.1, 0.9, 2) * shape[::-1]
@@ -66,7 +68,7 @@ def crack(rng: np.random.Generator, shape: Shape, width_px: float, form: str) ->
 def network(
     rng: np.random.Generator, shape: Shape, width_px: float, cell_px: float
 ) -> list[Stroke]:
-    """Alligator cracking or dried mud: the borders of uneven cells, some still unbroken."""
+    """Draw alligator cracking or dried mud: the borders of uneven cells, some still unbroken."""
     reach = int(max(shape) + 2 * cell_px)
     cells = cv2.Subdiv2D((-reach, -reach, 3 * reach, 3 * reach))
     lattice = np.mgrid[-cell_px:reach:cell_px, -cell_px:reach:cell_px].reshape(2, -1).T
@@ -92,7 +94,7 @@ def network(
 
 
 def opening(strokes: list[Stroke], shape: Shape) -> Array:
-    """The share of each pixel that is open crack, true to the strokes' widths."""
+    """Return the share of each pixel that is open crack, true to the strokes' widths."""
     cover = np.zeros(shape, np.float32)
     for stroke in strokes:
         margin = stroke.widths_px.max() + 2
@@ -117,6 +119,7 @@ def opening(strokes: list[Stroke], shape: Shape) -> Array:
 
 
 def centre_lines(strokes: list[Stroke], shape: Shape) -> Array:
+    """Return a uint8 image that is 1 on the strokes' centre lines."""
     lines = [np.round(stroke.points_px * 16).astype(np.int32) for stroke in strokes]
     return cv2.polylines(np.zeros(shape, np.uint8), lines, False, 1, shift=4)
 

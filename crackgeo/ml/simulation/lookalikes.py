@@ -9,7 +9,7 @@ from crackgeo.ml.simulation.textures import Shape, blend, blur, clouds, noise, w
 
 
 def across_line(rng: np.random.Generator, shape: Shape) -> Array:
-    """Each pixel's signed distance from a straight or gently curved line."""
+    """Return each pixel's signed distance from a random straight or gently curved line."""
     angle = rng.uniform(0, np.pi) if rng.random() < 0.7 else np.pi / 2 * rng.integers(2)
     rows, cols = (np.arange(side, dtype=np.float32) - rng.uniform(0, side) for side in shape)
     cos, sin = float(np.cos(angle)), float(np.sin(angle))
@@ -19,10 +19,12 @@ def across_line(rng: np.random.Generator, shape: Shape) -> Array:
 
 
 def band(distance_px: Array, width_px: float, edge_px: float = 1.0) -> Array:
+    """Return the cover, from 0 to 1, of a soft-edged band about a line."""
     return np.asarray(((width_px / 2 - np.abs(distance_px)) / edge_px + 0.5).clip(0, 1))
 
 
 def paint(image: Array, rng: np.random.Generator) -> Array:
+    """Add a worn road marking, single or double."""
     shape, width = image.shape[:2], rng.uniform(5, 45)
     distance = across_line(rng, shape) + rng.uniform(0, 0.7) * noise(rng, shape, 3)
     if rng.random() < 0.4:  # a double line, whose gap is a thin dark line
@@ -34,6 +36,7 @@ def paint(image: Array, rng: np.random.Generator) -> Array:
 
 
 def wire_or_joint(image: Array, rng: np.random.Generator) -> Array:
+    """Add a thin, dark, regular line, or a row of them."""
     distance = across_line(rng, image.shape[:2])
     if rng.random() < 0.3:
         spacing = rng.uniform(12, 90)
@@ -43,6 +46,7 @@ def wire_or_joint(image: Array, rng: np.random.Generator) -> Array:
 
 
 def tyre_tracks(image: Array, rng: np.random.Generator) -> Array:
+    """Add two parallel dark ruts."""
     shape = image.shape[:2]
     distance = np.abs(across_line(rng, shape)) - rng.uniform(10, 70)
     rut = band(distance, rng.uniform(4, 25), rng.uniform(2, 8))
@@ -50,12 +54,13 @@ def tyre_tracks(image: Array, rng: np.random.Generator) -> Array:
 
 
 def seam(image: Array, rng: np.random.Generator) -> Array:
-    """Where two photos or two surfacings meet."""
+    """Add the edge where two photos or two surfacings meet."""
     other = np.roll(image, rng.integers(-40, 40, 2), axis=(0, 1)) * rng.uniform(0.65, 1.35)
     return blend(image, other, (across_line(rng, image.shape[:2]) + 0.5).clip(0, 1))
 
 
 def shadow(image: Array, rng: np.random.Generator) -> Array:
+    """Add a bluish shadow, as a blotch or as a band."""
     shape = image.shape[:2]
     if rng.random() < 0.5:
         shade = (clouds(rng, shape, rng.uniform(25, 200)) > rng.uniform(-1, 1)).astype(np.float32)
@@ -68,13 +73,14 @@ def shadow(image: Array, rng: np.random.Generator) -> Array:
 
 
 def stain(image: Array, rng: np.random.Generator) -> Array:
+    """Add dark spots, as of oil or damp."""
     shape = image.shape[:2]
     spots = (clouds(rng, shape, rng.uniform(8, 40)) - rng.uniform(1.3, 2.2)).clip(0, 0.25) * 4
     return blend(image, 0.0, spots * rng.uniform(0.2, 0.6))
 
 
 def vegetation(image: Array, rng: np.random.Generator) -> Array:
-    """Grass, or the crown of a tree, whose leaves have dark gaps and boughs between them."""
+    """Add grass, or the crown of a tree with dark gaps and boughs between its leaves."""
     shape = image.shape[:2]
     cover = (6 * (clouds(rng, shape, rng.uniform(30, 120), 5) - rng.uniform(-1.2, 1.2))).clip(0, 1)
     if rng.random() < 0.4:
@@ -89,7 +95,7 @@ def vegetation(image: Array, rng: np.random.Generator) -> Array:
 
 
 def boulders(image: Array, rng: np.random.Generator) -> Array:
-    """Faceted rocks, alone or heaped, with the hard shadows that they cast on each other."""
+    """Add faceted rocks, alone or heaped, and the hard shadows that they cast on each other."""
     shape, size_px = image.shape[:2], rng.uniform(12, 45)
     heap, cast = rng.uniform(0.2, 0.8, 2) * shape[::-1], rng.normal(0, size_px / 5, 2)
     stone = rng.uniform(0.4, 0.75) * rng.uniform(0.92, 1.08, 3)
@@ -112,7 +118,7 @@ def boulders(image: Array, rng: np.random.Generator) -> Array:
 
 
 def objects(image: Array, rng: np.random.Generator) -> Array:
-    """Stones, boxes and pale sticks, each outlined on one side by its own thin shadow."""
+    """Add stones, boxes and pale sticks, each outlined on one side by its own thin shadow."""
     shape, cast = image.shape[:2], rng.integers(-5, 6, 2)
     for _ in range(rng.integers(1, 7)):
         body, centre = np.zeros(shape, np.float32), rng.uniform(0, 1, 2) * shape[::-1]
@@ -134,7 +140,7 @@ def objects(image: Array, rng: np.random.Generator) -> Array:
 
 
 def blank(image: Array, rng: np.random.Generator) -> Array:
-    """A vehicle's roof, or the ragged edge of the imagery."""
+    """Cover part of the image in plain colour, as a vehicle's roof or the imagery's edge does."""
     shape = image.shape[:2]
     distance = across_line(rng, shape) + rng.choice([0, 4]) * noise(rng, shape, 8)
     colour = [np.zeros(3), np.ones(3), np.full(3, 0.45), rng.uniform(0.1, 0.9, 3)][rng.integers(4)]

@@ -20,7 +20,7 @@ SUN_RAD = 2.2
 
 @dataclass(frozen=True)
 class Crack:
-    """Per survey: how much of the line has opened, counted from its start, and how wide."""
+    """A planted crack, with the share of its line that is open and its width in each survey."""
 
     line: shapely.LineString
     shares: tuple[float, ...]
@@ -35,7 +35,7 @@ class Crack:
         shares: tuple[float, ...],
         widths_mm: tuple[float, ...],
     ) -> "Crack":
-        """`start_m` is east and north of the plot's corner. It also seeds the crack's shape."""
+        """Make a crack from `start_m`, east and north of the plot's corner, which also seeds it."""
         rng = np.random.default_rng([round(1000 * abs(metres)) for metres in start_m])
         path_px = fractures.wander(
             rng, np.zeros(2), np.radians(90 - azimuth_deg), length_m / GSD_M, 0.25
@@ -43,11 +43,12 @@ class Crack:
         return cls(shapely.LineString(SOUTH_WEST_M + start_m + path_px * GSD_M), shares, widths_mm)
 
     def points_m(self, survey: int) -> Points:
+        """Return the world coordinates of the part that is open in a survey."""
         points = shapely.get_coordinates(self.line)
         return np.asarray(points[: round(self.shares[survey] * len(points))])
 
     def change(self, survey: int) -> tuple[str, shapely.LineString] | None:
-        """`new`, `longer` or `wider` since the survey before, and the stretch that it concerns."""
+        """Return `new`, `longer` or `wider` since the survey before, and the stretch concerned."""
         before, now = self.points_m(survey - 1), self.points_m(survey)
         if len(now) > len(before):
             return "longer" if len(before) else "new", shapely.LineString(now[len(before) :])
@@ -58,6 +59,8 @@ class Crack:
 
 @dataclass(frozen=True)
 class Plot:
+    """A rectangle of road or slope, with its relief, its cracks and its parked cars."""
+
     size_m: tuple[float, float]
     cracks: tuple[Crack, ...]
     surface: str = "pavement"
@@ -68,12 +71,14 @@ class Plot:
 
     @property
     def tile(self) -> Tile:
+        """The plot's pixels, on which `appearance` is drawn."""
         (west, south), (east, north) = SOUTH_WEST_M, SOUTH_WEST_M + self.size_m
         return Tile(
             west, north, GSD_M, round((east - west) / GSD_M), round((north - south) / GSD_M)
         )
 
     def height_m(self, xy_m: Points) -> Array:
+        """Return the height of the ground at world coordinates."""
         east, north = np.moveaxis(xy_m - SOUTH_WEST_M, -1, 0)
         swell = 0.12 * np.sin(east / 1.9 + self.seed) * np.cos(north / 1.6) + 0.02 * np.sin(
             east + 2 * north
@@ -83,6 +88,7 @@ class Plot:
 
     @cached_property
     def bare(self) -> Array:
+        """The ground without cracks, cars or shadows."""
         rng, shape = np.random.default_rng(self.seed), (self.tile.rows, self.tile.cols)
         earth = textures.soil(rng, shape, SUN_RAD)
         if self.surface == "slope":
@@ -99,7 +105,7 @@ class Plot:
         return textures.blend(road, earth, (verge / 4).clip(0, 1))
 
     def appearance(self, survey: int) -> Array:
-        """The ground from straight above, on `tile`, in that day's light."""
+        """Draw the ground from straight above, on `tile`, in the light of one survey's day."""
         tile, rng = self.tile, np.random.default_rng([self.seed, survey])
         shape = (tile.rows, tile.cols)
         strokes = [

@@ -31,6 +31,7 @@ XMP = (
 
 
 def exposed(image: Array, rng: np.random.Generator) -> Image:
+    """Add a camera's slight blur and noise, and convert to uint8."""
     grain = 0.006 * rng.standard_normal(image.shape[:2], np.float32)[..., None]
     return textures.as_bytes(textures.blur(image, 0.5) + grain)
 
@@ -38,7 +39,7 @@ def exposed(image: Array, rng: np.random.Generator) -> Image:
 def write_orthomosaic(
     plot: Plot, survey: int, path: Path, gsd_m: float = GSD_M, error_m: tuple[float, float] = (0, 0)
 ) -> None:
-    """`error_m` is how far east and north of the truth its georeferencing puts it."""
+    """Write one survey as a GeoTIFF, georeferenced `error_m` east and north of the truth."""
     image, zoom = plot.appearance(survey), GSD_M / gsd_m
     if zoom != 1:
         image = cv2.resize(
@@ -77,6 +78,7 @@ def photograph(plot: Plot, ground: Array, centre_m: Array, attitude: Rotation) -
 
 
 def sighted(xyz_m: Array, centre_m: Array, attitude: Rotation) -> Points:
+    """Return the column and row at which a camera sees a point."""
     ray = attitude.inv().apply(xyz_m - centre_m)
     on_sensor = straight = ray[:2] / ray[2]
     for _ in range(5):
@@ -85,6 +87,7 @@ def sighted(xyz_m: Array, centre_m: Array, attitude: Rotation) -> Points:
 
 
 def tags(gnss_m: Array, yaw_deg: float, taken: dt.datetime) -> tuple[PIL.Image.Exif, bytes]:
+    """Return the EXIF and XMP that a DJI camera writes when it looks straight down."""
     lon, lat = Transformer.from_crs(CRS, "EPSG:4326", always_xy=True).transform(*gnss_m[:2])
     exif = PIL.Image.Exif()
     exif.update({Base.Make: "DJI", Base.Model: "Simulated"})
@@ -118,9 +121,10 @@ def write_flight(
     error_m: float = 1.5,
     control_m: Points | None = None,
 ) -> None:
-    """Strips to and fro. GNSS is off by about `error_m` all day, and tags miss the drone's sway.
+    """Write one survey as photos, flown in strips to and fro.
 
-    `control_m` holds the ground control points to write a gcp_list.txt for.
+    GNSS is off by about `error_m` all day, and the tags miss the drone's sway. `control_m` holds
+    the ground control points to write a gcp_list.txt for.
     """
     rng, ground = np.random.default_rng([plot.seed, survey, 1]), plot.appearance(survey)
     bias_m, altitude_m = (

@@ -18,6 +18,8 @@ Sampler = Callable[[np.random.Generator, float], dict[str, Array]]
 
 @dataclass(frozen=True)
 class Crops:
+    """The size and makeup of a network's batches."""
+
     side_px: int
     per_batch: int = 16
     mosaic_share: float = 0.2
@@ -26,14 +28,14 @@ class Crops:
 
 
 class Replay:
-    """Simulating a crop costs about as much as learning from it, so each is used a few times."""
+    """Recent crops, each reused since simulating one costs as much as learning from it."""
 
     def __init__(self, fresh: Callable[[np.random.Generator], Array], per_batch: int) -> None:
         self.fresh, self.per_batch = fresh, per_batch
         self.recent: deque[Array] = deque(maxlen=REMEMBERED)
 
     def __call__(self, rng: np.random.Generator) -> Array:
-        """Crops whose first three channels are RGB, each turned, flipped and recoloured anew."""
+        """Return a batch of crops, each turned, flipped and recoloured anew. RGB comes first."""
         wanted = max(round(FRESH_SHARE * self.per_batch), 10 * self.per_batch - len(self.recent))
         self.recent.extend(self.fresh(rng) for _ in range(wanted))
         crops = np.stack(
@@ -48,13 +50,14 @@ class Replay:
 
 
 def recolour(image: Image, rng: np.random.Generator) -> Image:
+    """Change an image's gamma, brightness and colour balance at random."""
     levels = np.linspace(0, 1, 256)[:, None] ** rng.uniform(0.75, 1.3)
     levels = 255 * levels * rng.uniform(0.75, 1.25) * rng.uniform(0.95, 1.05, 3)
     return cv2.LUT(image, levels.clip(0, 255).astype(np.uint8)[None])
 
 
 def oriented_row(outline_px: Array) -> list[float]:
-    """Centre, size, and the long side's angle in the range that Ultralytics' head spans."""
+    """Return an outline's centre, size and angle, the last in the range of Ultralytics' head."""
     centre, (long, short), degrees = cv2.minAreaRect(outline_px.astype(np.float32))
     if short > long:
         long, short, degrees = short, long, degrees + 90
@@ -62,7 +65,7 @@ def oriented_row(outline_px: Array) -> list[float]:
 
 
 def box_batch(drawn: list[tuple[Image, Array]]) -> dict[str, Array]:
-    """Images and their rows of class and box, under the names that Ultralytics' losses read."""
+    """Stack images and their rows of class and box, under the names that Ultralytics reads."""
     rows = np.concatenate([boxes for _, boxes in drawn]).astype(np.float32)
     owners = np.repeat(np.arange(len(drawn), dtype=np.float32), [len(b) for _, b in drawn])
     images = np.stack([image for image, _ in drawn])

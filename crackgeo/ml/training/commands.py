@@ -1,96 +1,114 @@
-"""python -m crackgeo.training: how the shipped weights are made. It runs on a bare GPU machine."""
+"""`python -m crackgeo.training`: how the shipped weights are made. It needs no GIS library."""
 
-import argparse
 import math
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Annotated, Any
 
 import cv2
 import torch
+import typer
+from typer.core import TyperCommand
 
 from crackgeo.ml.datasets.shards import read_shards, write_shards
 from crackgeo.ml.networks import weights
 from crackgeo.ml.training import sources
 from crackgeo.ml.training.loop import started, train, trained
 from crackgeo.ml.training.recipes import RECIPES
-from crackgeo.ml.training.self_labels import self_labelled
+from crackgeo.ml.training.self_labels import label_photos
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+SHARDS = Path("shards")
+Shards = Annotated[Path, typer.Option(help="The folder of shards.")]
+app = typer.Typer(help="Make the shipped weights.", no_args_is_help=True, add_completion=False)
 
 
-def pack(options: argparse.Namespace) -> None:
+class ListCommand(TyperCommand):
+    """A command whose list options take several values after one flag, as `--soil *.jpg` gives."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        list_flags = {flag for option in self.params if option.multiple for flag in option.opts}
+        spread: list[str] = []
+        flag = None
+        for word in args:
+            if word.startswith("-"):
+                flag = word
+            elif flag in list_flags and spread[-1] != flag:
+                spread.append(flag)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+@app.command(cls=ListCommand)
+def pack(
+    rdd2022: Annotated[list[Path], typer.Option(help="RDD2022's folders.")],
+    split: Annotated[Path, typer.Option(help="A CSV of image, view and split.")],
+    masked: Annotated[Path, typer.Option(help="A folder with images/ and masks/.")],
+    soil: Annotated[list[Path], typer.Option(help="Photos of bare ground.")],
+    shards: Shards = SHARDS,
+) -> None:
     """Write the public data sets as shards."""
-    for split in ("train", "val", "test"):
-        examples = sources.rdd2022(options.rdd2022, options.split, split)
-        if split == "train":
-            extra = sources.masked_photos(options.masked), sources.soil_tiles(options.soil)
-            examples = chain(examples, *extra)
-        write_shards(examples, options.shards / split)
+    for part in ("train", "val", "test"):
+        examples = sources.rdd2022(rdd2022, split, part)
+        if part == "train":
+            examples = chain(examples, sources.masked_photos(masked), sources.soil_tiles(soil))
+        write_shards(examples, shards / part)
 
 
-def fit(options: argparse.Namespace) -> None:
+@app.command(cls=ListCommand)
+def fit(
+    network: Annotated[str, typer.Argument(help=f"One of {', '.join(RECIPES)}.")],
+    checkpoint: Path,
+    shards: Shards = SHARDS,
+    steps: Annotated[int | None, typer.Option(help="Default: the recipe's.")] = None,
+    rate: Annotated[float | None, typer.Option(help="The highest learning rate.")] = None,
+    side: Annotated[int | None, typer.Option(help="A crop's side, in pixels.")] = None,
+    zoom: Annotated[float | None, typer.Option(help="How much photos are resized.")] = None,
+    without: Annotated[list[str] | None, typer.Option(help="The parts to leave out.")] = None,
+    minutes: Annotated[float, typer.Option(help="Pause after this long.")] = math.inf,
+    start: Annotated[Path | None, typer.Option(help="A checkpoint or weights file.")] = None,
+    threads: Annotated[int | None, typer.Option(help="Default: PyTorch's.")] = None,
+) -> None:
     """Train a network, or go on from its checkpoint."""
-    usual = RECIPES[options.network]
+    if network not in RECIPES:
+        raise typer.BadParameter(f"Choose a network from {', '.join(RECIPES)}.")
+    if unknown := set(without or []) - set(weights.PARTS.get(network, ())):
+        raise typer.BadParameter(f"{network} has no part '{min(unknown)}'.")
+    usual = RECIPES[network]
     recipe = replace(
         usual,
-        card=replace(usual.card, without=options.without, zoom=options.zoom or usual.card.zoom),
-        crops=replace(usual.crops, side_px=options.side or usual.crops.side_px),
-        steps=options.steps or usual.steps,
-        learning_rate=options.rate or usual.learning_rate,
+        card=replace(usual.card, without=without or [], zoom=zoom or usual.card.zoom),
+        crops=replace(usual.crops, side_px=side or usual.crops.side_px),
+        steps=steps or usual.steps,
+        learning_rate=rate or usual.learning_rate,
     )
-    both = chain(read_shards(options.shards, "train"), read_shards(options.shards, "self-labelled"))
-    examples = list({example.name: example for example in both}.values())
-    start = trained(options.start)[0] if options.start else {}
+    both = chain(read_shards(shards, "train"), read_shards(shards, "self-labelled"))
+    examples = list({example.name: example for example in both}.values())  # the later one wins
     cv2.setNumThreads(1)
-    torch.set_num_threads(options.threads)
-    finished = train(recipe, examples, options.checkpoint, start, DEVICE, options.minutes)
+    torch.set_num_threads(threads or torch.get_num_threads())
+    finished = train(recipe, examples, checkpoint, read_start(start), DEVICE, minutes)
     print("Finished." if finished else "Paused. Run the same command to go on.")
 
 
-def label(options: argparse.Namespace) -> None:
+def read_start(path: Path | None) -> weights.State:
+    """Return the tensors of a weights file or a checkpoint, or none to start at random."""
+    if path is None:
+        return {}
+    return weights.load(path).state_dict() if path.suffix == ".safetensors" else trained(path)[0]
+
+
+@app.command()
+def label(checkpoint: Path, shards: Shards = SHARDS) -> None:
     """Give the boxed photos masks, from a tracer's checkpoint."""
-    state, card = trained(options.checkpoint)
+    state, card = trained(checkpoint)
     tracer = started(card, state).to(DEVICE, memory_format=torch.channels_last)
-    examples = self_labelled(tracer, read_shards(options.shards, "train"))
-    write_shards(examples, options.shards / "self-labelled")
+    write_shards(label_photos(tracer, read_shards(shards, "train")), shards / "self-labelled")
 
 
-def export(options: argparse.Namespace) -> None:
+@app.command()
+def export(checkpoint: Path, folder: Path = weights.SHIPPED) -> None:
     """Turn a checkpoint into a weights file."""
-    state, card = trained(options.checkpoint)
-    options.folder.mkdir(parents=True, exist_ok=True)
-    weights.save(state, card, options.folder / f"{card.network}.safetensors")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(required=True)
-    packing, fitting, labelling, exporting = parsers = [
-        commands.add_parser(action.__name__, help=action.__doc__)
-        for action in (pack, fit, label, export)
-    ]
-    for command, action in zip(parsers, (pack, fit, label, export), strict=True):
-        command.set_defaults(action=action)
-    fitting.add_argument("network", choices=RECIPES)
-    for command in (fitting, labelling, exporting):
-        command.add_argument("checkpoint", type=Path)
-    for command in (packing, fitting, labelling):
-        command.add_argument("--shards", type=Path, default=Path("shards"))
-    packing.add_argument("--rdd2022", type=Path, nargs="+", required=True, help="folders")
-    packing.add_argument("--split", type=Path, required=True, help="CSV of image, view, split")
-    packing.add_argument("--masked", type=Path, required=True, help="holds images/ and masks/")
-    packing.add_argument("--soil", type=Path, nargs="+", required=True, help="photos")
-    fitting.add_argument("--steps", type=int)
-    fitting.add_argument("--rate", type=float, help="the highest learning rate")
-    fitting.add_argument("--side", type=int, help="of a crop, in pixels")
-    fitting.add_argument("--zoom", type=float, help="at which the network sees photos")
-    fitting.add_argument(
-        "--without", nargs="+", default=[], choices=[*chain(*weights.PARTS.values())]
-    )
-    fitting.add_argument("--minutes", type=float, default=math.inf, help="pause after this long")
-    fitting.add_argument("--start", type=Path, help="a checkpoint to take the first weights from")
-    fitting.add_argument("--threads", type=int, default=torch.get_num_threads())
-    exporting.add_argument("--folder", type=Path, default=weights.SHIPPED)
-    options = parser.parse_args()
-    options.action(options)
+    state, card = trained(checkpoint)
+    folder.mkdir(parents=True, exist_ok=True)
+    weights.save(state, card, folder / f"{card.network}.safetensors")

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +16,29 @@ from crackgeo.ml.networks import weights
 from crackgeo.ml.networks.weights import Card, State
 from crackgeo.ml.training.optimiser import optimisers
 from crackgeo.ml.training.recipes import Recipe
+from crackgeo.ml.training.retention import Retention
 
 SAVE_EVERY_S = 30
 
 
 def trained(checkpoint: Path) -> tuple[State, Card]:
-    """The running average of the weights, which scores better than the last step's."""
+    """Return a checkpoint's card and its averaged weights, which beat those of the last step."""
     saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
     del saved["average"]["n_averaged"]
     state = {name.removeprefix("module."): value for name, value in saved["average"].items()}
     return state, Card(**saved["card"])
 
 
-def blend(average: list[torch.Tensor], latest: list[torch.Tensor], seen: Any) -> None:
+def update_average(average: list[torch.Tensor], latest: list[torch.Tensor], seen: Any) -> None:
+    """Move the running average towards the latest weights, by less the more it has `seen`."""
     if average[0].is_floating_point():
-        torch._foreach_lerp_(average, latest, max(0.003, 9 / (int(seen) + 10)))
+        share = max(0.003, 9 / (int(seen) + 10))
+        for mean, value in zip(average, latest, strict=True):
+            mean.lerp_(value, share)
 
 
 def started(card: Card, start: State) -> Any:
-    """A network with every tensor of `start` that fits, be that ours or a plain YOLO's."""
+    """Build a network, and give it every tensor of `start` that fits: ours, or a plain YOLO's."""
     torch.manual_seed(0)
     network = weights.build(card)
     own = network.state_dict()
@@ -55,15 +59,26 @@ def train(
     device: str,
     minutes: float = math.inf,
 ) -> bool:
-    """Go on from `checkpoint` for at most `minutes`, and say whether the recipe is finished."""
-    in_bfloat16 = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    """Train for at most `minutes`, and return whether the recipe is finished.
+
+    If `checkpoint` exists the run goes on from it, and otherwise it begins with the tensors of
+    `start`. The checkpoint is saved every half minute.
+    """
+    in_bfloat16 = device == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16", False)
+    saved = torch.load(checkpoint, device, weights_only=True) if checkpoint.exists() else None
+    if saved:  # it may be from a version that built other blocks
+        recipe = replace(recipe, card=Card(**saved["card"]))
     model = started(recipe.card, start).to(device, memory_format=torch.channels_last).train()
+    retention = None
+    if recipe.kept_classes is not None:
+        retention = Retention(model, recipe.card.classes, recipe.kept_classes)
     steppers = optimisers(model, recipe.optimiser)
-    average = AveragedModel(model, multi_avg_fn=blend, use_buffers=True)  # type: ignore[arg-type]
+    average = AveragedModel(model, multi_avg_fn=update_average, use_buffers=True)  # type: ignore[arg-type]
     parts = {"model": model, "average": average, **steppers}
+    if retention:
+        parts["retention"] = retention
     step = 0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=device, weights_only=True)
+    if saved:
         step = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
@@ -78,7 +93,7 @@ def train(
         batch = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
         batch["img"] = batch["img"].permute(0, 3, 1, 2) / 255
         with torch.autocast(device, torch.bfloat16, enabled=in_bfloat16):
-            loss = model.training_loss(batch)
+            loss = retention(model, batch) if retention else model.training_loss(batch)
         model.zero_grad()
         (gain * loss).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 10.0)

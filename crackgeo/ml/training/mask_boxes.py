@@ -11,6 +11,8 @@ from crackgeo.ml.training.batches import Crops, Replay, box_batch, oriented_row
 
 
 class MaskBoxes:
+    """A `Sampler` of crops whose oriented boxes are fitted to their crack masks."""
+
     def __init__(self, examples: list[Example], card: Card, crops: Crops) -> None:
         self.masked = [example for example in examples if example.kind in ("masked", "own")]
         self.soil = [example for example in examples if example.kind == "soil"] or self.masked
@@ -18,6 +20,7 @@ class MaskBoxes:
         self.replay = Replay(self.fresh, crops.per_batch)
 
     def fresh(self, rng: np.random.Generator) -> Array:
+        """Make a crop with four channels: RGB and the crack mask."""
         side_px, sun, draw = self.side_px, rng.uniform(0, 2 * np.pi), rng.random()
         shape = (side_px, side_px)
         if draw < 0.15:

@@ -9,7 +9,7 @@ WEIGHT_DECAY = 0.05
 
 
 class ConvolutionMuon(torch.optim.Optimizer):
-    """PyTorch's own Muon takes matrices only."""
+    """Muon with weight decay, for convolution kernels. PyTorch's own takes only matrices."""
 
     def __init__(self, kernels: list[torch.Tensor]) -> None:
         super().__init__(kernels, {"lr": 0.0})
@@ -26,7 +26,8 @@ class ConvolutionMuon(torch.optim.Optimizer):
             kernel.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(update, alpha=group["lr"] * adam_sized)
 
 
-def as_in_paper(model: nn.Module, kind: str) -> torch.optim.Optimizer:
+def paper_optimiser(model: nn.Module, kind: str) -> torch.optim.Optimizer:
+    """Return SGD or AdamW with the papers' momentum, and their weight decay on kernels alone."""
     learnt = [p for p in model.parameters() if p.requires_grad]
     groups = [
         {"params": [p for p in learnt if p.ndim > 1], "weight_decay": 5e-4},
@@ -38,13 +39,15 @@ def as_in_paper(model: nn.Module, kind: str) -> torch.optim.Optimizer:
 
 
 def optimisers(model: nn.Module, kind: str) -> dict[str, torch.optim.Optimizer]:
-    """Muon takes the hidden convolutions, and leaves the rest to AdamW."""
+    """Return a model's optimisers by name. With Muon, AdamW takes all but the hidden kernels."""
     if kind != "muon":
-        return {kind: as_in_paper(model, kind)}
+        return {kind: paper_optimiser(model, kind)}
     hidden: list[torch.Tensor] = [
         layer.weight
         for layer in model.modules()
-        if isinstance(layer, nn.Conv2d) and layer.bias is None and min(layer.weight.shape[:2]) >= 8
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
+        and layer.bias is None
+        and min(layer.weight.shape[:2]) >= 8
     ]
     taken = set(hidden)
     rest = [p for p in model.parameters() if p.requires_grad and p not in taken]

@@ -3,27 +3,29 @@
 import math
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 import cv2
 import torch
 from dask.system import CPU_COUNT
 
-from crackgeo.catalog.sites import Surface
 from crackgeo.core.errors import InputError
-from crackgeo.core.files import atomically, short_digest
+from crackgeo.core.files import atomically
 from crackgeo.detect.runtime import DETECTORS, Models, Weights
 from crackgeo.ml.datasets.examples import Example
 from crackgeo.ml.datasets.moving import QUARTER_TURNED
 from crackgeo.ml.datasets.tiles import as_tiles
-from crackgeo.ml.evaluation.photos import headline, score_photos
+from crackgeo.ml.evaluation.gain import Gain, measure_gains
+from crackgeo.ml.evaluation.photos import score_photo
 from crackgeo.ml.networks import weights
-from crackgeo.ml.networks.weights import PARTS, Card
+from crackgeo.ml.networks.weights import PARTS, Card, State
+from crackgeo.ml.training.checkpoints import checkpoint_path, find_old_checkpoint
 from crackgeo.ml.training.loop import train, trained
 from crackgeo.ml.training.mask_boxes import MaskBoxes
-from crackgeo.ml.training.photo_boxes import PhotoBoxes
+from crackgeo.ml.training.photo_boxes import VIEWS, PhotoBoxes
 from crackgeo.ml.training.recipes import PRESETS, RECIPES, Recipe
+from crackgeo.ml.training.retention import left_out, with_classes
 
 HELD_OUT_FOLDERS = {"val", "valid", "validation", "test"}
 HELD_OUT_EVERY = 8
@@ -32,97 +34,159 @@ MIN_STEPS = 200
 
 
 @dataclass(frozen=True)
-class Request:
-    surface: Surface
-    start: Models
+class Settings:
+    """The options of `crackgeo train` that shape what is learnt."""
+
     from_scratch: bool = False
     preset: str = "fine-tune"
     epochs: int | None = None
     without: tuple[str, ...] = ()
     harmonics: int | None = None
+    forget: bool = False
 
 
-def split(examples: Iterable[Example]) -> tuple[list[Example], list[Example]]:
-    """Tiles to learn from, and tiles held out: a val/ folder's, or else every eighth photo's."""
+@dataclass(frozen=True)
+class TrainingResult:
+    """How a training run ended. Printed, it is the report of `crackgeo train`."""
+
+    output: Path
+    finished: bool  # else it is paused, and the same call goes on
+    gains: list[Gain] = field(default_factory=list)  # on the held-out photos
+    kept: list[str] = field(default_factory=list)  # the start's classes that no label stood for
+
+    def __str__(self) -> str:
+        if not self.finished:
+            return "Paused. Run the same command to go on."
+        lines = [f"The weights are in {self.output}. Name that folder as a site's 'model'."]
+        if self.kept:
+            lines.append(f"The detector keeps {', '.join(self.kept)}, which your labels leave out.")
+        lines += map(str, self.gains)
+        if not self.gains:
+            lines.append(
+                "No labelled photo was held out to show a gain. Put some in a val/ folder."
+            )
+        return "\n".join(lines)
+
+
+def hold_out(examples: Iterable[Example]) -> tuple[list[Example], list[Example]]:
+    """Return the tiles to learn from, and those of a val/ folder or else of every eighth photo."""
     tiles = [tile for example in examples for tile in as_tiles(example)]
-    held = {
-        t.name for t in tiles if HELD_OUT_FOLDERS & set(PurePosixPath(t.name.lower()).parts[1:])
-    }
     names = sorted({tile.name for tile in tiles}, key=lambda name: zlib.crc32(name.encode()))
+    held = {n for n in names if HELD_OUT_FOLDERS & set(PurePosixPath(n.lower()).parts[1:])}
     if len(held) in (0, len(names)):
         held = set(names[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY])
-    learnt, kept = [t for t in tiles if t.name not in held], [t for t in tiles if t.name in held]
-    return learnt, kept[:: len(kept) // MAX_HELD_OUT + 1]
+    learnt = [tile for tile in tiles if tile.name not in held]
+    held_out = [tile for tile in tiles if tile.name in held]
+    return learnt, held_out[:: len(held_out) // MAX_HELD_OUT + 1]
 
 
-def detector_card(request: Request, labels: set[str]) -> Card:
-    """The start's classes are kept if they will do, so that its last layers can be."""
-    network, start = DETECTORS[request.surface], request.start.detector.card
-    card = start if start.network == network else RECIPES[network].card
-    for part in set(request.without) - set(PARTS[network]):
+def detector_card(settings: Settings, start: Models, labels: set[str]) -> Card:
+    """Return the card of the detector to train: the start's, changed as the settings ask."""
+    network, old = DETECTORS[start.surface], start.detector.card
+    newest = RECIPES[network].card
+    card = old if old.network == network else newest
+    if settings.from_scratch:
+        card = replace(card, normalised=newest.normalised, equivariant=newest.equivariant)
+    if unknown := set(settings.without) - set(PARTS[network]):
         raise InputError(
-            f"{network} has no part '{part}'. Choose from {', '.join(PARTS[network])}."
+            f"{network} has no part '{min(unknown)}'. Choose from {', '.join(PARTS[network])}."
         )
-    labels = labels | {QUARTER_TURNED[label] for label in labels & QUARTER_TURNED.keys()}
     return replace(
         card,
-        classes=start.classes if labels <= set(start.classes) else sorted(labels),
-        zoom=PRESETS[request.preset].zoom or card.zoom,
-        without=sorted(request.without) or card.without,
-        harmonics=card.harmonics if request.harmonics is None else request.harmonics,
+        classes=old.classes if labels <= set(old.classes) else sorted(labels),
+        zoom=PRESETS[settings.preset].zoom or card.zoom,
+        without=sorted(settings.without) or card.without,
+        harmonics=card.harmonics if settings.harmonics is None else settings.harmonics,
     )
 
 
-def lessons(request: Request, tiles: list[Example]) -> Iterator[tuple[Recipe, list[Example]]]:
-    """Masks teach the tracer, and boxes the detector. On a slope, boxes can be fitted to masks."""
+def make_recipe(card: Card, preset_name: str, epochs: int | None, tile_count: int) -> Recipe:
+    """Return the recipe that trains a card's network under a preset."""
+    preset = PRESETS[preset_name]
+    crops = preset.crops[card.network]
+    steps = math.ceil((epochs or preset.epochs) * tile_count / crops.per_batch)
+    steps = steps if epochs else max(steps, MIN_STEPS)
+    sampler = RECIPES[card.network].sampler
+    return Recipe(card, sampler, crops, steps, preset.learning_rate, preset.optimiser)
+
+
+def with_retention(recipe: Recipe, start: Card, labels: set[str], views: set[str]) -> Recipe:
+    """Change a detector's recipe so that it keeps the classes and view that the labels leave out.
+
+    Nothing can be kept if the network is not built as the start is.
+    """
+    if replace(recipe.card, classes=start.classes) != start:
+        return recipe
+    kept = left_out(start.classes, labels)
+    has_two_views = start.network == "vcdh" and "dual" not in start.without
+    if not kept and not (has_two_views and views != set(VIEWS)):
+        return recipe
+    classes = start.classes if labels <= set(start.classes) else [*kept, *sorted(labels)]
+    return replace(recipe, card=replace(recipe.card, classes=classes), kept_classes=tuple(kept))
+
+
+def plan_training(
+    settings: Settings, start: Models, tiles: list[Example]
+) -> Iterator[tuple[Recipe, list[Example]]]:
+    """Yield a recipe and its examples for each network that the labels can teach.
+
+    Masks teach the tracer, and boxes the detector. On a slope, boxes can be fitted to masks.
+    """
     masked = [replace(tile, kind="own") for tile in tiles if tile.mask_png]
     boxed = [tile for tile in tiles if tile.boxes is not None]
     labels = {box.label for tile in boxed for box in tile.boxes or []}
     if not masked and not labels:
         raise InputError("The photos to learn from have no labels in them. Label some cracks.")
-
-    def recipe(base: Recipe, preset_name: str, count: int) -> Recipe:
-        preset = PRESETS[preset_name]
-        steps = math.ceil((request.epochs or preset.epochs) * count / preset.crops.per_batch)
-        steps = steps if request.epochs else max(steps, MIN_STEPS)
-        crops = base.crops if preset_name == "fine-tune" else preset.crops
-        return Recipe(base.card, base.sampler, crops, steps, preset.learning_rate, preset.optimiser)
-
     if masked:
-        yield recipe(RECIPES["tracer"], "fine-tune", len(masked)), masked
-    if labels or request.surface == "slope":
-        base = replace(
-            RECIPES[DETECTORS[request.surface]],
-            card=detector_card(request, labels or {"crack"}),
-            sampler=PhotoBoxes if labels else MaskBoxes,
-        )
-        examples = boxed if labels else masked
-        yield recipe(base, request.preset, len(examples)), examples
+        yield make_recipe(RECIPES["tracer"].card, "fine-tune", settings.epochs, len(masked)), masked
+    if not labels and start.surface != "slope":
+        return
+    examples, sampler = (boxed, PhotoBoxes) if labels else (masked, MaskBoxes)
+    turned = {QUARTER_TURNED[label] for label in labels & QUARTER_TURNED.keys()}
+    labels = (labels | turned) or {"crack"}
+    card = detector_card(settings, start, labels)
+    recipe = make_recipe(card, settings.preset, settings.epochs, len(examples))
+    if settings.preset == "fine-tune" and not (settings.forget or settings.from_scratch):
+        views = {example.kind for example in examples}
+        recipe = with_retention(recipe, start.detector.card, labels, views)
+    yield replace(recipe, sampler=sampler), examples
 
 
-def train_own(examples: Iterable[Example], output: Path, request: Request, minutes: float) -> str:
-    """Write weights to `output`. The same call goes on from where a killed one had got to."""
+def starting_state(start: Weights | None, card: Card) -> State:
+    """Return the tensors to start from, with the class layers arranged for `card`."""
+    if start is None:
+        return {}
+    state = weights.load(start.path, start.trusted).state_dict()
+    return with_classes(state, start.card.classes, card.classes)
+
+
+def train_own(
+    examples: Iterable[Example], output: Path, start: Models, settings: Settings, minutes: float
+) -> TrainingResult:
+    """Write weights to `output`. The same call goes on from where a paused or killed one was."""
     cv2.setNumThreads(1)
     torch.set_num_threads(CPU_COUNT)  # Ultralytics asks for one
-    tiles, held_out = split(examples)
-    models = request.start
-    for recipe, some in lessons(request, tiles):
-        role = "tracer" if recipe.card.network == "tracer" else "detector"
-        start: Weights = getattr(models, role)
-        contents = [(zlib.crc32(e.encoded + e.mask_png), e.boxes) for e in some]
-        key = short_digest(recipe, request.from_scratch or start.digest, *contents)
-        target = output / f"{recipe.card.network}.safetensors"
-        checkpoint = output / ".training" / f"{recipe.card.network}-{key}.pt"
+    tiles, held_out = hold_out(examples)
+    models = start
+    kept: list[str] = []
+    for recipe, some in plan_training(settings, start, tiles):
+        network = recipe.card.network
+        role = "tracer" if network == "tracer" else "detector"
+        origin: Weights | None = None if settings.from_scratch else getattr(start, role)
+        # The detector's options are left out of the tracer's name, so that they can still change.
+        shaping = settings.epochs if role == "tracer" else asdict(settings)
+        checkpoint = checkpoint_path(output, network, shaping, origin, some)
+        if not checkpoint.exists() and (old := find_old_checkpoint(output, recipe, origin, some)):
+            checkpoint, recipe = old, replace(recipe, kept_classes=None)
+        target = output / f"{network}.safetensors"
         if target.exists() and not checkpoint.exists():
             raise InputError(f"{target} is from other data or settings. Choose another --output.")
-        state = {} if request.from_scratch else weights.load(start.path, start.trusted).state_dict()
-        if not train(recipe, some, checkpoint, state, "cuda" if models.cuda else "cpu", minutes):
-            return "Paused. Run the same command to go on."
+        state, device = starting_state(origin, recipe.card), "cuda" if start.cuda else "cpu"
+        if not train(recipe, some, checkpoint, state, device, minutes):
+            return TrainingResult(output, finished=False)
         with atomically(target) as draft:
             weights.save(*trained(checkpoint), draft)
         models = replace(models, **{role: Weights.at(target)})  # type: ignore[arg-type]
-    lines = [f"The weights are in {output}. Name that folder as a site's 'model'."]
-    for when, one in (("Before", request.start), ("After", models)) if held_out else ():
-        scores = score_photos(held_out, one, [])["clean"]
-        lines.append(f"{when}, on {len(held_out)} held-out images: {headline(scores)}")
-    return "\n".join(lines)
+        kept += recipe.kept_classes or ()
+    before, after = ([score_photo(one, tile) for tile in held_out] for one in (start, models))
+    return TrainingResult(output, True, measure_gains(before, after), kept)

@@ -27,12 +27,15 @@ LINE_PX = np.ones((3, 3), np.uint8)
 
 @dataclass(frozen=True)
 class Scene:
+    """A piece of ground and its labels, before a camera sees it."""
+
     image: Array  # float32 RGB
     crack: Mask
     known: Mask  # false where nobody has said whether there is a crack
 
 
 def boxed(example: Example, shape: tuple[int, int], labels: tuple[str, ...], grow_px: int) -> Mask:
+    """Mark the pixels within `grow_px` of an example's boxes that have one of `labels`."""
     inside = np.zeros(shape, bool)
     for box in example.boxes or []:
         (left, top), (right, bottom) = (box.bounds_px + [[-grow_px], [grow_px]]).clip(0)
@@ -42,7 +45,7 @@ def boxed(example: Example, shape: tuple[int, int], labels: tuple[str, ...], gro
 
 
 def open_ground(image: Array) -> Mask:
-    """Where the colour is the picture's usual one: not vehicles, plants or deep shade."""
+    """Mark where the colour is the picture's usual one: not vehicles, plants or deep shade."""
     colour = np.log(cv2.blur(image.astype(np.float32), (5, 5)) + 0.04 * image.max() + 1e-3)
     colour -= np.median(colour[::8, ::8], axis=(0, 1))
     usual = (np.abs(colour[..., 1]) < 0.3) & (np.abs(colour - colour[..., 1:2]).max(axis=2) < 0.09)
@@ -50,7 +53,10 @@ def open_ground(image: Array) -> Mask:
 
 
 def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: float) -> Scene:
-    """Most often at a crack, or at a past mistake. Without a mask, boxed ground is unknown."""
+    """Cut a random square from a photo, most often at a crack or at a past mistake.
+
+    If the photo has no mask, the ground in its boxes is unknown.
+    """
     image = example.image()
     shape = image.shape[:2]
     if example.mask_png:
@@ -81,12 +87,14 @@ def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: fl
 
 
 def bare(image: Array) -> Scene:
+    """Make a scene of ground that is known to have no crack."""
     return Scene(image, np.zeros(image.shape[:2], bool), np.ones(image.shape[:2], bool))
 
 
 def draw_cracks(
     rng: np.random.Generator, shape: tuple[int, int], width_px: float, network_share: float
 ) -> list[fractures.Stroke]:
+    """Draw up to two random cracks or, with probability `network_share`, a network of them."""
     if rng.random() < network_share:
         return fractures.network(rng, shape, width_px, rng.uniform(22, 80) + 10 * width_px)
     return [
@@ -127,7 +135,7 @@ def cracked(
 
 
 def photographed(scene: Scene, rng: np.random.Generator) -> tuple[Image, Scene]:
-    """Light, cover and camera. Labels are dropped wherever something hides the ground."""
+    """Add shadows, cover and a camera's faults. Cracks that become hidden lose their labels."""
     image = scene.image
     for change, odds in OVER_CRACKS:
         if rng.random() < odds:

@@ -17,7 +17,7 @@ SOIL_TILE_PX = 512
 
 
 def rdd2022(folders: list[Path], split_csv: Path, split: str) -> Iterator[Example]:
-    """`split_csv` has the columns image, view and split."""
+    """Yield one split of RDD2022. `split_csv` has the columns image, view and split."""
     files = {path.name: path for folder in folders for path in folder.rglob("*.*")}
     for row in csv.DictReader(split_csv.read_text().splitlines()):
         if row["split"] == split:
@@ -30,6 +30,7 @@ def rdd2022(folders: list[Path], split_csv: Path, split: str) -> Iterator[Exampl
 
 
 def masked_photos(folder: Path) -> Iterator[Example]:
+    """Yield the photos of a folder with images/ and masks/."""
     for read in labelled_photos(folder):
         example = read()
         yield replace(
@@ -38,6 +39,7 @@ def masked_photos(folder: Path) -> Iterator[Example]:
 
 
 def soil_tiles(photos: list[Path], per_photo: int = 12) -> Iterator[Example]:
+    """Yield unlabelled squares of several scales, cut from photos of bare ground."""
     rng = np.random.default_rng(0)
     for photo in photos:
         image = read_upright(photo)

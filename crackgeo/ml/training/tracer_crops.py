@@ -30,13 +30,15 @@ ZOOMS = {
 
 
 class TracerCrops:
+    """A `Sampler` of real and simulated crops, with masks of `crack` and of `known` labels."""
+
     def __init__(self, examples: list[Example], card: Card, crops: Crops) -> None:
         self.by_kind = {kind: [e for e in examples if e.kind == kind] for kind in ZOOMS}
         self.side_px, self.replay = crops.side_px, Replay(self.fresh, crops.per_batch)
         self.shares = OWN_SHARES if self.by_kind["own"] else SHARES
 
     def fresh(self, rng: np.random.Generator) -> Array:
-        """RGB, crack and known, as five channels."""
+        """Make a crop with five channels: RGB, the crack mask, and where the label is known."""
         kind = rng.choice(list(self.shares), p=list(self.shares.values()))
         shape, sun = (self.side_px, self.side_px), rng.uniform(0, 2 * np.pi)
         width_px = float(

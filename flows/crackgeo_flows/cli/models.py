@@ -1,18 +1,13 @@
 """The commands that work on plain photos and on models."""
 
-import math
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from crackgeo.core.errors import InputError
+from crackgeo import InputError
 from crackgeo_flows.cli.options import Device, DeviceOption, Model, Surface, Trust
-
-if TYPE_CHECKING:
-    from crackgeo.detect.runtime import Models
 
 
 class Preset(StrEnum):
@@ -21,19 +16,16 @@ class Preset(StrEnum):
     lcfnet_paper = "lcfnet-paper"
 
 
+class ModelFormat(StrEnum):
+    onnx = "onnx"
+    openvino = "openvino"
+
+
 Labels = Annotated[
     list[Path],
     typer.Argument(help="YOLO, VOC or mask folders, drawn lines, or a site's GeoPackage."),
 ]
 Imagery = Annotated[Path | None, typer.Option(help="The raster that the lines were drawn over.")]
-
-
-def chosen(surface: Surface, model: Path | None, trusted: bool, device: Device) -> "Models":
-    from crackgeo.core.workers import local_gpus
-    from crackgeo.detect.runtime import Models
-
-    models = Models.find(surface.value, model, trusted)
-    return replace(models, cuda=bool(local_gpus(device.value)), threads=0)
 
 
 def detect(
@@ -48,9 +40,17 @@ def detect(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Find cracks in plain photos."""
-    from crackgeo.detect.photos import detect_photos
+    from crackgeo.api import models as api
 
-    faults = detect_photos(photos, output, chosen(surface, model, trust_model, device), min_score)
+    faults = api.detect_photos(
+        photos,
+        output,
+        surface=surface.value,
+        min_score=min_score,
+        model=model,
+        trust_model=trust_model,
+        device=device.value,
+    )
     typer.echo(f"Masks and detections.json are in {output}")
     if faults:
         raise InputError("\n".join(map(str, faults)))
@@ -65,6 +65,10 @@ def train(
         Path | None, typer.Option(help="Your own weights or .pt. Default: the shipped weights.")
     ] = None,
     from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start at random.")] = False,
+    forget: Annotated[
+        bool,
+        typer.Option("--forget", help="Train every layer, and lose what the labels leave out."),
+    ] = False,
     preset: Annotated[Preset, typer.Option(help="The detector's recipe.")] = Preset.fine_tune,
     epochs: Annotated[int | None, typer.Option(min=1, help="Default: the preset's.")] = None,
     without: Annotated[
@@ -76,15 +80,25 @@ def train(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train on your own labels. After a pause or a kill, the same command goes on."""
-    from crackgeo.ml.datasets.reading import read_labels
-    from crackgeo.ml.training.own import Request, train_own
+    from crackgeo.api import models as api
 
-    models = chosen(surface, start, trust_model, device)
-    request = Request(
-        surface.value, models, from_scratch, preset.value, epochs, tuple(without or ()), harmonics
+    result = api.train(
+        labels,
+        output,
+        surface=surface.value,
+        imagery=imagery,
+        start=start,
+        from_scratch=from_scratch,
+        forget=forget,
+        preset=preset.value,
+        epochs=epochs,
+        without=without or (),
+        harmonics=harmonics,
+        minutes=minutes,
+        trust_model=trust_model,
+        device=device.value,
     )
-    examples = read_labels(labels, imagery, "reading")
-    typer.echo(train_own(examples, output, request, math.inf if minutes is None else minutes))
+    typer.echo(result)
 
 
 def evaluate(
@@ -102,6 +116,12 @@ def evaluate(
     stress: Annotated[
         bool, typer.Option("--stress", help="Also under blur, haze, noise, shadow and a turn.")
     ] = False,
+    levels: Annotated[
+        int, typer.Option(min=1, help="Apply --stress at this many strengths, for curves.")
+    ] = 1,
+    grad_cam: Annotated[
+        int, typer.Option(min=0, help="Draw Grad-CAM pictures of this many photos.")
+    ] = 0,
     pytorch: Annotated[
         bool, typer.Option("--pytorch", help="Run the float32 model, not its OpenVINO export.")
     ] = False,
@@ -109,16 +129,39 @@ def evaluate(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Score a model on labelled photos, or a site's history on labelled changes."""
+    from crackgeo.api import models as api
+
     if history:
-        from crackgeo.ml.evaluation.changes import report_changes
-
-        typer.echo(report_changes(labels, history, tolerance_px, output))
+        typer.echo(api.evaluate_history(labels, history, output, tolerance_px=tolerance_px))
         return
-    from crackgeo.ml.datasets.reading import read_labels
-    from crackgeo.ml.evaluation.conditions import CONDITIONS
-    from crackgeo.ml.evaluation.photos import score_photos
-    from crackgeo.ml.evaluation.report import write_report
+    result = api.evaluate(
+        labels,
+        output,
+        surface=surface.value,
+        imagery=imagery,
+        model=model,
+        stress=stress,
+        levels=levels,
+        grad_cam=grad_cam,
+        pytorch=pytorch,
+        trust_model=trust_model,
+        device=device.value,
+    )
+    typer.echo(result)
+    if output:
+        typer.echo(f"scores.json and plots are in {output}")
 
-    models = replace(chosen(surface, model, trust_model, device), exported=not pytorch)
-    examples = read_labels(labels, imagery, "scoring")
-    typer.echo(write_report(score_photos(examples, models, CONDITIONS if stress else ()), output))
+
+def export_model(
+    model: Annotated[
+        Path, typer.Argument(help="Your own model, or a shipped one: tracer, vcdh or lcfnet.")
+    ],
+    format: Annotated[ModelFormat, typer.Option(help="The format to write.")] = ModelFormat.onnx,
+    output: Annotated[Path, typer.Option(help="The folder for the files.")] = Path("exported"),
+    trust_model: Trust = False,
+) -> None:
+    """Write a network as ONNX or OpenVINO, to run on a drone or an edge computer."""
+    from crackgeo.api import models as api
+
+    for path in api.export_model(model, output, format=format.value, trust_model=trust_model):
+        typer.echo(f"Wrote {path}, and {path.stem}.json beside it.")
