@@ -104,9 +104,8 @@ def main():
         [shapely.length(rows & around) for around in planted.buffer(TOLERANCE_PX * gsd_m)]
     )
     found = (overlaps_m.sum(axis=1) > planted.length / 2).sum()
-    print(
-        f"cracked: {found} of {CRACKS} reported, {(overlaps_m.sum(axis=0) == 0).sum()} false changes"
-    )
+    false = (overlaps_m.sum(axis=0) == 0).sum()
+    print(f"cracked: {found} of {CRACKS} reported, {false} false changes")
 
 
 if __name__ == "__main__":
