@@ -22,5 +22,6 @@ sites:
     # model: models/red-clay    # a folder from `crackgeo train`, or an Ultralytics .pt
     # reference: "2026-03-02"   # the survey that fixes the frame; default: the earliest
     # exclude: ["2026-05-04"]   # surveys to leave out of the history
+    # resurfaced: [2026-07-01]  # dates from which the surface is new, and its history starts again
     # overrides:
     #   "2026-08-03": {date: 2026-08-04}   # for a survey whose name has no date, or a wrong one

@@ -1,4 +1,5 @@
 import datetime as dt
+import os
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ sites:
     surveys: data/côte
     exclude: [2026-04-11, 010]
     overrides: {storm: {date: 2026-06-20}}
+    resurfaced: [2026-07-01]
 """
 
 
@@ -29,6 +31,7 @@ def test_a_catalog_reads_the_same_however_it_was_saved(tmp_path, encoding, newli
     assert site.surveys == tmp_path / "data" / "côte"
     assert site.exclude == ["2026-04-11", "010"]
     assert site.overrides["storm"].date == dt.date(2026, 6, 20)
+    assert site.resurfaced == [dt.date(2026, 7, 1)]
 
 
 @pytest.mark.parametrize(
@@ -44,6 +47,16 @@ def test_a_catalog_reads_the_same_however_it_was_saved(tmp_path, encoding, newli
         ("sites:\n  a: {surveys: x, overrides: {b: {date: 01/02/2026}}}", "year-month-day"),
         ("sites:\n  a: {surface: slope}", "a > surveys"),
         ("", "key: value"),
+        ("sites:\n  a: {surveys: x, title: y}", "'title'. Choose from: surveys, surface"),
+        ("sites:\n  a: {surveys: x, schedule: '0 0 2 * * *'}", "five fields"),
+        ("sites:\n  a: {surveys: x, schedule: nightly}", "five fields"),
+        ("sites:\n  a: {surveys: x, resurfaced: [1/7/2026]}", "year-month-day"),
+        pytest.param("sites: " + "[" * 5000 + "]" * 5000, "nested too deeply", id="brackets"),
+        pytest.param(
+            "sites:\n  a: {surveys: ~no-such-user/x}",
+            "unknown user's home",
+            marks=pytest.mark.skipif(os.name == "nt", reason="Windows guesses any user's home"),
+        ),
     ],
 )
 def test_a_bad_catalog_gets_a_message_with_its_cause(tmp_path, text, cause):
