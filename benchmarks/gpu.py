@@ -53,15 +53,12 @@ def box_agreement(ours, reference, card):
 
 
 def compare_precisions(path, pixels, device):
-    """Return how well half precision agrees with float32, and on how many pixels or boxes.
-
-    Any output that is not finite makes the agreement zero.
-    """
+    """Return how well half precision agrees with float32, and on how many pixels or boxes."""
     card = read_card(path)
     ours = in_torch(path, False, "drone", device, half=True)(pixels)[0]
     reference = in_torch(path, False, "drone", "cpu")(pixels)[0]
     if not np.isfinite(ours).all():
-        return 0.0, 0
+        raise FloatingPointError(f"{path.name} overflows half precision.")
     agreement = box_agreement if card.network in ("vcdh", "lcfnet") else line_agreement
     return agreement(ours, reference, card)
 
@@ -88,7 +85,7 @@ def main(shards: Path, device: str = "cuda", batch: int = 32, repeats: int = 20)
         work = partial(find_boxes, network, card) if has_boxes else network
         ours = images_per_second(work, pixels, repeats)
         share, count = compare_precisions(path, pixels, device)
-        worst = min(worst, share)
+        worst = min(worst, share) if count else worst
         print(
             f"{card.network}: {ours:.0f} images/s, {ours / theirs:.1f} times that; {share:.1%} of "
             f"{count} {'boxes' if has_boxes else 'crack pixels'} are the same in float32"

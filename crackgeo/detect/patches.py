@@ -32,7 +32,7 @@ def find_ridges(
     models: Models, grid: Grid, core: Tile, picture: Picture, probability: Array
 ) -> pd.DataFrame:
     """Return a patch's centre-line pixels, with `col` and `row` counted in the survey's grid."""
-    ridges = ridge_pixels(picture, probability, models.tracer.card.threshold, HALO_PX)
+    ridges = ridge_pixels(picture, probability, models.crack_threshold, HALO_PX)
     ridges[["col", "row"]] += grid.first_pixel(core) - HALO_PX
     return ridges
 

@@ -72,7 +72,7 @@ def photo_probability(models: Models, image: Image) -> Array:
 def crack_mask(models: Models, image: Image) -> Mask:
     """Mark a photo's cracks: whole lines, faint parts included, if long and somewhere strong."""
     probability = photo_probability(models, image)
-    threshold = models.tracer.card.threshold
+    threshold = models.crack_threshold
     count, pieces, boxes, _ = cv2.connectedComponentsWithStats(
         faint_mask(probability, threshold).view(np.uint8)
     )

@@ -89,6 +89,11 @@ class Models:
         """The networks and their digests, as recorded with each survey."""
         return " + ".join(f"{w.card.network} {w.digest[:8]}" for w in (self.detector, self.tracer))
 
+    @property
+    def crack_threshold(self) -> float:
+        """The tracer's probability above which a pixel is taken for crack."""
+        return self.tracer.card.threshold
+
     def network(self, weights: Weights, view: str | None = "drone") -> Network:
         """Load one of the networks. A detector without a `view` guesses each image's."""
         return load(weights, view, self.cuda, self.threads, self.exported)
