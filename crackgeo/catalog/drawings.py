@@ -8,11 +8,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from crackgeo.core.errors import InputError
 
-POLYGONS, LINES = 2, 1
+POLYGONS, LINES = 2, 1  # by their number of dimensions
 
 
 def read_layer(path: Path, crs: str | None, name: str | None = None) -> gpd.GeoDataFrame:
-    """The first layer unless one is named, in its own CRS unless one is given."""
+    """Read the layer `name` of a vector file, or its first, in `crs` or else its own CRS."""
     try:
         layer = gpd.read_file(path, layer=name or 0)
     except DataSourceError as error:
@@ -25,6 +25,7 @@ def read_layer(path: Path, crs: str | None, name: str | None = None) -> gpd.GeoD
 
 
 def read_drawing(path: Path, dimensions: int, crs: str) -> shapely.Geometry:
+    """Merge the `POLYGONS` or the `LINES` of a file's first layer into one geometry in `crs`."""
     shapes = read_layer(path, crs).make_valid().force_2d()
     shapes = shapes[shapely.get_dimensions(shapes) == dimensions]
     if shapes.empty:

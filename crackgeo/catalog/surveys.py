@@ -3,20 +3,17 @@
 import datetime as dt
 import re
 import time
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import rasterio
-from rasterio.errors import RasterioError
-
 from crackgeo.catalog.photo_tags import read_tags
 from crackgeo.catalog.sidecars import is_sidecar
 from crackgeo.catalog.sites import Site
-from crackgeo.core.errors import InputError
+from crackgeo.core.errors import InputError, printable
 from crackgeo.core.files import files_under, is_stray
+from crackgeo.core.orthomosaic import open_raster
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".tif", ".tiff"}
 RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".img", ".ecw", ".sid"}
@@ -24,11 +21,21 @@ WORLD_FILE_SUFFIXES = (".wld", ".tfw", ".jgw", ".pgw", ".WLD", ".TFW", ".JGW", "
 ODM_ORTHOPHOTO = Path("odm_orthophoto", "odm_orthophoto.tif")
 ODM_POSES = Path("opensfm", "reconstruction.json")
 ODM_DSM = Path("odm_dem", "dsm.tif")
+ODM_PRODUCTS = ("odm_", "opensfm", "entwine", "submodels", "images_resize", "orthophoto_tiles")
+# DJI writes a file per camera at every stop, and names the camera after the photo's index.
+DJI_PHOTO = r"(?i)DJI_(?:\d{14}_)?\d{4}"
+DJI_OTHER_CAMERA = re.compile(rf"{DJI_PHOTO}_(?:T|THRM|S|SCRN|MS|F|Z|ZOOM)(?:_|$)")
+DJI_ZOOM_CAMERA = re.compile(rf"{DJI_PHOTO}_(?:Z|ZOOM)(?:_|$)")
 DATE_IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
 
 
 @dataclass(frozen=True)
 class Survey:
+    """One visit to a site: a file or a folder at `path`.
+
+    `files` are its rasters or its photos, and `sidecars` the text files that place a flight.
+    """
+
     name: str
     path: Path
     kind: Literal["orthomosaic", "flight"]
@@ -36,7 +43,7 @@ class Survey:
     sidecars: tuple[Path, ...] = ()
 
     def inputs(self) -> list[Path]:
-        """Every file that decides the result. QGIS rewrites .aux.xml, so that one is left out."""
+        """List every file that decides the result. QGIS rewrites .aux.xml, so that is left out."""
         if self.kind == "flight":
             solved = (self.path / ODM_POSES, self.path / ODM_DSM)
             return [*self.files, *self.sidecars, *filter(Path.exists, solved)]
@@ -44,9 +51,14 @@ class Survey:
         return [*self.files, *filter(Path.exists, beside)]
 
     def quiet_s(self) -> float:
-        """How long ago a file last arrived. Copying keeps a file's date, but not its ctime."""
-        stats = [path.stat() for path in self.inputs()]
-        return time.time() - max(stat.st_ctime for stat in stats)
+        """Return how long ago a file of the survey was last being copied.
+
+        A copy keeps its original's mtime, but not its ctime. On Windows the ctime is when the copy
+        began, and the mtime advances until it ends. One in the future is from a wrong clock.
+        """
+        stats, now = [path.stat() for path in self.inputs()], time.time()
+        written = [stat.st_mtime for stat in stats if stat.st_mtime <= now]
+        return now - max(written + [stat.st_ctime for stat in stats])
 
 
 def has_world_file(path: Path) -> bool:
@@ -65,33 +77,41 @@ def is_photo(path: Path) -> bool:
         return False
     if not is_raster(path):
         return True
-    with (
-        suppress(RasterioError, InputError),
-        warnings.catch_warnings(action="ignore"),
-        rasterio.open(path) as raster,
-    ):
+    with suppress(InputError), open_raster(path) as raster:
         return raster.transform.is_identity and read_tags(path).taken is not None
     return False
 
 
+def main_camera_photos(photos: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Leave out a drone's thermal, multispectral and zoom photos, where it took ordinary ones too.
+
+    At each stop they would be a photo's nearest neighbours, and keep the strips from joining.
+    """
+    ordinary = tuple(photo for photo in photos if not DJI_OTHER_CAMERA.search(photo.stem))
+    zoomed = tuple(photo for photo in photos if DJI_ZOOM_CAMERA.search(photo.stem))
+    return ordinary or zoomed or photos
+
+
 def as_survey(path: Path) -> Survey | None:
+    """Say what kind of survey a file or a folder is, or return None if it is none."""
     if not path.is_dir():
-        return Survey(path.stem, path, "orthomosaic", (path,)) if is_raster(path) else None
-    files = files_under(path)
+        name = printable(path.stem)
+        return Survey(name, path, "orthomosaic", (path,)) if is_raster(path) else None
+    name, files = printable(path.name), files_under(path)
     if (path / ODM_ORTHOPHOTO).exists() or (path / ODM_POSES).exists():
-        made = ("odm_", "opensfm", "entwine", "submodels", "images_resize", "orthophoto_tiles")
-        files = [f for f in files if not f.relative_to(path).parts[0].startswith(made)]
+        files = [f for f in files if not f.relative_to(path).parts[0].startswith(ODM_PRODUCTS)]
         files += filter(Path.exists, [path / ODM_ORTHOPHOTO])
     photos = tuple(filter(is_photo, files))
     rasters = tuple(filter(is_raster, sorted(set(files) - set(photos))))
     # A project's own photos are sharper than the orthophoto that was made of them.
     if len(photos) > 2 or (photos and not rasters):
-        return Survey(path.name, path, "flight", photos, tuple(filter(is_sidecar, files)))
-    return Survey(path.name, path, "orthomosaic", rasters) if rasters else None
+        sidecars = tuple(filter(is_sidecar, files))
+        return Survey(name, path, "flight", main_camera_photos(photos), sidecars)
+    return Survey(name, path, "orthomosaic", rasters) if rasters else None
 
 
 def find_surveys(site: Site) -> list[Survey]:
-    """The surveys that are there now, by name."""
+    """List the surveys that are in the site's folder now, in order of name."""
     if not site.surveys.is_dir():
         raise InputError(f"{site.surveys} is not a folder. Name the one that holds the surveys.")
     children = sorted(path for path in site.surveys.iterdir() if not is_stray(Path(path.name)))
@@ -104,6 +124,7 @@ def find_surveys(site: Site) -> list[Survey]:
 
 
 def date_of(survey: Survey, site: Site) -> dt.date:
+    """Return a survey's date: from the catalog, else from its name, else from its photos."""
     if survey.name in site.overrides:
         return site.overrides[survey.name].date
     for year, _, month, day in DATE_IN_NAME.findall(survey.name):

@@ -1,12 +1,21 @@
 """Faults in the user's input. Any other exception is a bug and keeps its traceback."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def printable(text: str) -> str:
+    """Replace the bytes of a file name that are not UTF-8, which cannot be printed or stored."""
+    return re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", text)
+
+
 class InputError(Exception):
-    """The message names the file, the fault and the fix."""
+    """A fault that the user can mend. The message names the file, the fault and the fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 class PlacementError(InputError):
@@ -19,7 +28,7 @@ class ClusterError(InputError):
 
 @contextmanager
 def explain_disk_errors() -> Iterator[None]:
-    """Faults of the disk that trying again will not cure."""
+    """Turn the faults of a disk that trying again will not cure into a `ClusterError`."""
     try:
         yield
     except OSError as error:

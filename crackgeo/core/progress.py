@@ -14,12 +14,16 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 @contextmanager
 def progress_bar(label: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields what to call after each step. A terminal gets a bar, and a log a line now and then."""
+    """Yield a function to call after each of `total` steps.
+
+    A terminal gets a bar, and a log gets a line now and then.
+    """
     done, logged_at = 0, time.monotonic()
 
     def advance() -> None:
         nonlocal done, logged_at
-        progress.update(bar, completed=(done := done + 1))
+        done += 1
+        progress.update(bar, completed=done)
         if progress.disable and time.monotonic() > logged_at + LOG_EVERY_S:
             console.print(f"{label}, {done} of {total}")
             logged_at = time.monotonic()

@@ -1,34 +1,36 @@
-"""The Dask cluster that patches run on. It starts only when there is work."""
+"""Pools that run a task on many batches: in this process, or on a Dask cluster."""
 
 import logging
-import os
-import pickle
-import shutil
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache, cached_property
-from queue import Empty, SimpleQueue
-from typing import Any, Literal, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import cv2
 import dask
+from dask.base import annotate
+from dask.delayed import delayed
 from dask.system import CPU_COUNT
-from distributed import Client, Nanny, Scheduler, SpecCluster
+from distributed import Client, Nanny, Scheduler, SpecCluster, as_completed
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import ThreadpoolController
 
 from crackgeo.core.errors import ClusterError, InputError
+from crackgeo.core.gpus import Device as Device
+from crackgeo.core.gpus import local_gpus as local_gpus
 from crackgeo.core.progress import progress_bar
 
-Device = Literal["auto", "cpu", "cuda"]
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
+ProgressListener = Callable[[str, float], None]  # takes a step's label, and the share that is done
 
 MEMORY_PER_WORKER = 1.5e9
 PATIENCE_S = 60  # for a worker that has died to be replaced
-TELL_EVERY_S = 2
+REPORT_EVERY_S = 2
+POLL_S = 0.01
 LOOPBACK = "127.0.0.1"
+ONE_GPU = {"GPU": 1}
 # By Dask's default, each freed image goes back to the system, and a sixth of the time with it.
 MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
@@ -36,8 +38,11 @@ thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 class Pool(Protocol):
+    """Somewhere to run tasks. A task and its batches must be picklable."""
+
     @property
-    def cuda(self) -> bool: ...
+    def cuda(self) -> bool:
+        """Whether the tasks that run a network will have a GPU."""
 
     def map(
         self,
@@ -46,49 +51,29 @@ class Pool(Protocol):
         label: str,
         model: bool = False,
     ) -> list[Result]:
-        """Results in the order of `batches`. `model` says that the task runs a network."""
+        """Run `task` on each batch, with progress under `label`. Return the results in order.
 
-    def on_each_worker(self, chore: Callable[[], None]) -> None: ...
+        `model` says that the task runs a network, and so belongs on a GPU if there is one.
+        """
+
+    def on_each_worker(self, chore: Callable[[], None]) -> None:
+        """Call `chore` once in every process that runs tasks."""
 
 
 def batched(things: Sequence[Batch], size: int) -> list[Sequence[Batch]]:
-    return [things[at : at + size] for at in range(0, len(things), size)]
+    """Split `things` into consecutive batches of `size`, of which the last may be shorter."""
+    return [things[start : start + size] for start in range(0, len(things), size)]
 
 
-def local_gpus(device: Device) -> list[str]:
-    """The ids of the GPUs to use. Torch is slow to import, so it is asked only if need be."""
-    count = 0
-    if device == "cuda" or (device == "auto" and shutil.which("nvidia-smi")):
-        import torch
-
-        count = torch.cuda.device_count()
-    if device == "cuda" and not count:
-        raise ClusterError(
-            "PyTorch finds no CUDA GPU here. Use --device cpu, or install its CUDA build."
-        )
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (visible.split(",") if visible else [str(number) for number in range(count)])[:count]
-
-
-def local_cluster(gpus: list[str]) -> SpecCluster:
-    """One single-threaded worker per core, of which one per GPU owns that GPU."""
-    count = max(1, len(gpus), min(CPU_COUNT, int(MEMORY_LIMIT / MEMORY_PER_WORKER)))
-    common = {"nthreads": 1, "host": LOOPBACK, "memory_limit": 0, "silence_logs": logging.ERROR}
-    owners = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {"GPU": 1}} for gpu in gpus]
-    options = [{**common, **owner} for owner in owners] + [common] * (count - len(gpus))
-    scheduler = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-    with dask.config.set(
-        {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in MALLOC.items()}
-    ):
-        return SpecCluster(  # type: ignore[no-untyped-call]
-            workers={number: {"cls": Nanny, "options": one} for number, one in enumerate(options)},
-            scheduler={"cls": Scheduler, "options": scheduler},
-            silence_logs=logging.ERROR,
-        )
+def ignore_progress(label: str, share: float) -> None:
+    """Listen to a pool's progress until someone sets its `on_progress`."""
 
 
 def single_threaded(task: Callable[[Batch], Result], batch: Batch) -> Result:
-    """Every core already has a worker, and a matrix product's last bits depend on its threads."""
+    """Run a task with one thread for OpenCV and BLAS.
+
+    Every core already has a worker, and a matrix product's last bits depend on its threads.
+    """
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
@@ -103,7 +88,7 @@ class InProcess:
 
     def __init__(self, device: Device = "auto") -> None:
         self.cuda = bool(local_gpus(device))
-        self.on_progress: Callable[[str, float], None] = lambda label, share: None
+        self.on_progress: ProgressListener = ignore_progress
 
     def __enter__(self) -> Self:
         return self
@@ -130,15 +115,33 @@ class InProcess:
         chore()
 
 
-def on_worker(task: bytes, batch: bytes) -> object:
-    """Bad input is returned, since Dask would log a traceback for it."""
+def local_cluster(gpus: list[str]) -> SpecCluster:
+    """Start a single-threaded worker per core, as memory allows. Each GPU belongs to one."""
+    count = max(1, len(gpus), min(CPU_COUNT, int(MEMORY_LIMIT / MEMORY_PER_WORKER)))
+    common = {"nthreads": 1, "host": LOOPBACK, "memory_limit": 0, "silence_logs": logging.ERROR}
+    owners = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": ONE_GPU} for gpu in gpus]
+    options = [{**common, **owner} for owner in owners] + [common] * (count - len(gpus))
+    scheduler = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    with dask.config.set(
+        {f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in MALLOC.items()}
+    ):
+        return SpecCluster(  # type: ignore[no-untyped-call]
+            workers={number: {"cls": Nanny, "options": one} for number, one in enumerate(options)},
+            scheduler={"cls": Scheduler, "options": scheduler},
+            silence_logs=logging.ERROR,
+        )
+
+
+def run_on_worker(task: Callable[[Batch], Result], batch: Batch) -> Result | InputError:
+    """Run a task. An `InputError` is returned, or Dask would log a traceback for it."""
     try:
-        return single_threaded(pickle.loads(task), pickle.loads(batch))
+        return single_threaded(task, batch)
     except InputError as error:
         return error
 
 
-def check(future: Any) -> None:
+def raise_if_failed(future: Any) -> None:
+    """Raise whatever a finished future of `run_on_worker` ended in, without fetching its result."""
     if future.cancelled():
         raise ClusterError("The Dask scheduler has gone. Start it, and run again.")
     if future.status == "error" or issubclass(future.type or object, InputError):
@@ -146,13 +149,17 @@ def check(future: Any) -> None:
 
 
 class Workers:
-    """A local cluster, or the running one at `scheduler`, whose workers must share our files."""
+    """A pool on a Dask cluster, which is reached or started only when there is work.
+
+    With a `scheduler` address it uses that cluster, whose workers must share our files. Otherwise
+    it starts a local cluster, and stops it at the end of its `with` block.
+    """
 
     def __init__(self, device: Device = "auto", scheduler: str | None = None) -> None:
         self.device, self.scheduler = device, scheduler
         self.gpus = [] if scheduler else local_gpus(device)
         self.running = ExitStack()
-        self.on_progress: Callable[[str, float], None] = lambda label, share: None
+        self.on_progress: ProgressListener = ignore_progress
 
     def __enter__(self) -> Self:
         return self
@@ -175,15 +182,15 @@ class Workers:
             raise ClusterError(f"The Dask scheduler at {cluster} has no workers. Start some.")
         return client
 
-    def offers(self, *resources: str) -> bool:
+    def has_worker_with(self, resources: dict[str, int]) -> bool:
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        return any(set(resources) <= worker["resources"].keys() for worker in workers)
+        return any(resources.keys() <= worker["resources"].keys() for worker in workers)
 
     @cached_property
     def cuda(self) -> bool:
         if not self.scheduler or self.device == "cpu":
             return bool(self.gpus)
-        found = self.offers("GPU")
+        found = self.has_worker_with(ONE_GPU)
         if self.device == "cuda" and not found:
             raise ClusterError(
                 f"No worker at {self.scheduler} offers a GPU. Start one with --resources GPU=1."
@@ -197,17 +204,17 @@ class Workers:
         label: str,
         model: bool = False,
     ) -> list[Result]:
-        resources = {"GPU": 1} if model and self.cuda else {}
-        # Sent once, not inside every task: a flight's poses and terrain run to megabytes.
-        packed = self.client.submit(bytes, pickle.dumps(task), pure=False)
-        futures = [
-            self.client.submit(
-                on_worker, packed, pickle.dumps(batch), pure=False, resources=resources
-            )
-            for batch in batches
-        ]
+        resources = ONE_GPU if model and self.cuda else {}
+        # The task is sent once, since a flight's poses and terrain run to megabytes. Unlike
+        # scattered data, a delayed value outlives the death of the worker that holds it.
+        shared_task = self.client.compute(delayed(task, traverse=False, pure=False))
+        with annotate(resources=resources):
+            futures = [
+                self.client.submit(run_on_worker, shared_task, batch, pure=False)
+                for batch in batches
+            ]
         try:
-            self.watch(futures, label, *resources)
+            self.wait_for(futures, label, resources)
             return list(self.client.gather(futures))
         finally:
             self.client.cancel(futures)
@@ -215,20 +222,24 @@ class Workers:
     def on_each_worker(self, chore: Callable[[], None]) -> None:
         self.client.run(chore, on_error="ignore")  # one that has died needs none
 
-    def watch(self, futures: list[Any], label: str, *resources: str) -> None:
-        """Dask itself would wait for ever for a worker that is gone."""
-        finished: SimpleQueue[Any] = SimpleQueue()
-        for future in futures:
-            future.add_done_callback(finished.put)
-        count, told_at = 0, (served_at := time.monotonic())
+    def wait_for(self, futures: list[Any], label: str, resources: dict[str, int]) -> None:
+        """Show progress until the futures finish, one fails, or no worker is left to run them.
+
+        It polls, because Dask would block for ever on a worker that is gone.
+        """
+        pending: Any = as_completed(futures, loop=self.client.loop)  # type: ignore[no-untyped-call]
+        reported_at = served_at = time.monotonic()
         with progress_bar(label, len(futures)) as advance:
-            while count < len(futures):
-                with suppress(Empty):
-                    check(finished.get(timeout=TELL_EVERY_S))
+            while not pending.is_empty():
+                time.sleep(POLL_S)
+                for future in pending.next_batch(block=False):
+                    raise_if_failed(future)
                     advance()
-                    count += 1
-                if (now := time.monotonic()) > told_at + TELL_EVERY_S:
-                    self.on_progress(label, count / len(futures))
-                    told_at, served_at = now, now if self.offers(*resources) else served_at
-                    if now > served_at + PATIENCE_S:
-                        raise ClusterError("The Dask workers have gone. Start them, and run again.")
+                if (now := time.monotonic()) < reported_at + REPORT_EVERY_S:
+                    continue
+                self.on_progress(label, 1 - pending.count() / len(futures))
+                reported_at = now
+                if self.has_worker_with(resources):
+                    served_at = now
+                elif now > served_at + PATIENCE_S:
+                    raise ClusterError("The Dask workers have gone. Start them, and run again.")

@@ -85,7 +85,7 @@ def detect_features(picture: Picture, tile: Tile, shrink: int) -> tuple[Points, 
     """Return the world positions (n, 2) and descriptors (n, 128) of a picture's SIFT features."""
     small = picture.resized(1 / shrink)
     sift = cv2.SIFT.create(MAX_FEATURES // shrink)
-    keys, descriptors = sift.detectAndCompute(texture_as_bytes(small.texture), small.view)
+    keys, descriptors = sift.detectAndCompute(texture_as_bytes(small.texture), small.photo_numbers)
     col_row = (np.reshape([key.pt for key in keys], (-1, 2)) + 0.5) * shrink - 0.5
     return tile.to_world(col_row), descriptors
 

@@ -1,1 +1,1 @@
-"""Step 2: resample a placed survey, once, into georeferenced patches."""
+"""Resample an aligned survey, once, into georeferenced patches, and read them back."""

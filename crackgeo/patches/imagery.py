@@ -21,7 +21,8 @@ from crackgeo.core.orthomosaic import GDAL_SHRINKS_FROM, Orthomosaic
 from crackgeo.core.pictures import Picture
 from crackgeo.core.tiles import PATCH_PX, Cell, Grid, Tile
 
-BANDS = ("Red", "Green", "Blue", "Alpha", "Undefined")  # the last says which photo a pixel is from
+BANDS = ("Red", "Green", "Blue", "Alpha", "Undefined")
+RGB_BANDS, PHOTO_BAND = [1, 2, 3], 5  # the last holds each pixel's photo number
 MOSAIC = "mosaic.vrt"
 THUMBNAIL_PX = PATCH_PX // 8
 PROFILE = {
@@ -36,28 +37,33 @@ def patch_name(col: int, row: int) -> str:
 
 
 def bands_of(picture: Picture) -> Array:
-    return np.stack([*cv2.split(picture.rgb), picture.valid * np.uint8(255), picture.view])
+    """Return the `BANDS` of a picture, as (band, rows, cols)."""
+    return np.stack([*cv2.split(picture.rgb), picture.valid * np.uint8(255), picture.photo_numbers])
 
 
 def write_patch(path: Path, picture: Picture, tile: Tile, crs: str) -> None:
-    """Through memory, since GDAL closes a file on a full disk as if it were whole."""
+    """Write one patch, through memory, since GDAL closes a file on a full disk as if whole."""
     with rasterio.MemoryFile() as memory:
         with memory.open(
             width=tile.cols, height=tile.rows, crs=crs, transform=tile.transform, **PROFILE
         ) as raster:
             raster.write(bands_of(picture))
-            raster.update_tags(5, **{f"PHOTO_{n}": name for n, name in picture.photos.items()})
+            names = {f"PHOTO_{number}": name for number, name in picture.photos.items()}
+            raster.update_tags(PHOTO_BAND, **names)
         write_bytes(path, memory.read())
 
 
 def thumbnail(picture: Picture) -> bytes:
+    """Shrink a patch for `write_overviews`, to a PNG of its colours and photo numbers."""
     small = cv2.resize(picture.rgb, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA)
-    view = cv2.resize(picture.view, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
-    return cv2.imencode(".png", np.dstack([small, view]))[1].tobytes()
+    numbers = cv2.resize(
+        picture.photo_numbers, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_NEAREST_EXACT
+    )
+    return cv2.imencode(".png", np.dstack([small, numbers]))[1].tobytes()
 
 
 def write_overviews(folder: Path, thumbnails: dict[Cell, bytes]) -> None:
-    """So that QGIS need not open every patch to show the whole site."""
+    """Write the mosaic's overviews, so that QGIS need not open every patch to show the site."""
     first, last = np.min(list(thumbnails), axis=0), np.max(list(thumbnails), axis=0)
     cols, rows = (last - first + 1) * THUMBNAIL_PX
     frugal = rasterio.Env(GDAL_CACHEMAX=2**25)  # or every block would stay in memory
@@ -74,6 +80,7 @@ def write_overviews(folder: Path, thumbnails: dict[Cell, bytes]) -> None:
 
 
 def write_mosaic(folder: Path, grid: Grid, cells: list[Cell], crs: str) -> None:
+    """Write the VRT that joins the patches `cells` of `folder` into one raster."""
     first, last = np.min(cells, axis=0), np.max(cells, axis=0)
     cols, rows = (last - first + 1) * PATCH_PX
     mosaic = Element("VRTDataset", rasterXSize=str(cols), rasterYSize=str(rows))
@@ -96,7 +103,7 @@ def write_mosaic(folder: Path, grid: Grid, cells: list[Cell], crs: str) -> None:
 
 @dataclass(frozen=True)
 class Imagery:
-    """Later surveys are aligned to it, and look back at it."""
+    """A survey's patches in `folder`. Later surveys are aligned to them and compared with them."""
 
     folder: Path
     crs: str
@@ -104,11 +111,12 @@ class Imagery:
     footprint: shapely.Geometry
 
     def cells(self) -> list[Cell]:
+        """List the patches that are on disk."""
         cells = self.grid.patches_over(self.footprint)
         return [cell for cell in cells if (self.folder / patch_name(*cell)).exists()]
 
     def read(self, tile: Tile) -> Picture:
-        """The stored pixels, untouched. `tile` lies on this survey's own grid."""
+        """Return the stored pixels of a tile that lies on this survey's own grid, untouched."""
         picture, size = Picture.empty(tile), np.array([tile.cols, tile.rows])
         corner = self.grid.first_pixel(tile)
         spans = map(range, corner // PATCH_PX, (corner + size - 1) // PATCH_PX + 1)
@@ -120,37 +128,47 @@ class Imagery:
                     continue
                 offset = corner - np.multiply(cell, PATCH_PX)
                 low, high = offset.clip(0), (offset + size).clip(max=PATCH_PX)
+                window = Window(*low, *(high - low))
                 with rasterio.DatasetReader(path, ["GTiff"], GEOREF_SOURCES="NONE") as raster:
-                    *colours, view = raster.read([1, 2, 3, 5], window=Window(*low, *(high - low)))
+                    *colours, numbers = raster.read([*RGB_BANDS, PHOTO_BAND], window=window)
                 (left, top), (right, bottom) = low - offset, high - offset
                 cv2.merge(colours, picture.rgb[top:bottom, left:right])
-                picture.view[top:bottom, left:right] = view
+                picture.photo_numbers[top:bottom, left:right] = numbers
         return picture
 
     def whole(self, side_px: int) -> Tile:
-        """All of it at about this size, or at the overviews' if that is nearly as fine."""
-        bounds, overview_m = self.footprint.bounds, self.grid.gsd_m * PATCH_PX / THUMBNAIL_PX
+        """Return a tile of the whole survey whose longer side has about `side_px` pixels."""
+        bounds = self.footprint.bounds
         gsd_m = max(np.subtract(bounds[2:], bounds[:2])) / side_px
-        return Tile.around(bounds, max(gsd_m, 1.01 * overview_m * (2 * gsd_m > overview_m)))
+        overview_m = self.grid.gsd_m * PATCH_PX / THUMBNAIL_PX
+        if gsd_m > overview_m / 2:  # the overviews are nearly as fine, and far quicker to read
+            gsd_m = max(gsd_m, 1.01 * overview_m)
+        return Tile.around(bounds, gsd_m)
 
     def nearest(self, tile: Tile) -> Tile:
-        """The tile, moved by under a pixel so that its corner is a stored pixel's."""
+        """Return the tile, moved by under a pixel so that its corner is a stored pixel's."""
         origin = self.grid.patch(0, 0)
         corner_px = np.round(origin.to_pixels(tile.corner_m) + 0.5)
         west_m, north_m = origin.to_world(corner_px - 0.5)
         return replace(tile, west_m=west_m, north_m=north_m)
 
     def read_resampled(self, tile: Tile) -> Picture:
-        """The picture of `nearest(tile)`, which is much faster to draw than that of `tile`."""
+        """Return the picture of `nearest(tile)`, which is far quicker to draw than `tile`'s."""
         near, shrink = self.nearest(tile), tile.gsd_m / self.grid.gsd_m
         if shrink == 1:
             return self.read(near)
         if shrink >= GDAL_SHRINKS_FROM:
             mosaic = Orthomosaic(
-                self.folder / MOSAIC, self.crs, self.grid, self.footprint, [1, 2, 3], 255.0, 5
+                self.folder / MOSAIC,
+                self.crs,
+                self.grid,
+                self.footprint,
+                RGB_BANDS,
+                white=255.0,
+                photo_band=PHOTO_BAND,
             )
             return next(mosaic.draw([near], GroundField.no_shift()))
         cols, rows = (math.ceil(shrink * (side + 1)) for side in (tile.cols, tile.rows))
         picture = self.read(replace(near, gsd_m=self.grid.gsd_m, cols=cols, rows=rows))
         picture, part = picture.resized(1 / shrink), np.s_[: tile.rows, : tile.cols]
-        return Picture(picture.rgb[part], picture.view[part])
+        return Picture(picture.rgb[part], picture.photo_numbers[part])

@@ -29,8 +29,8 @@ OUTLINE_PX = 8
 SAMPLES = np.s_[OUTLINE_PX // 2 :: OUTLINE_PX, OUTLINE_PX // 2 :: OUTLINE_PX]
 
 
-def outline(valid: Mask, cell: Cell) -> shapely.Geometry:
-    """In the grid's pixels: whole numbers, so that neighbours' outlines join without slivers."""
+def outline_pixels(valid: Mask, cell: Cell) -> shapely.Geometry:
+    """Outline a patch's data in whole pixels of the grid, so that outlines join without slivers."""
     coarse = valid[SAMPLES]
     left, top = np.multiply(cell, len(valid))
     transform = Affine(OUTLINE_PX, 0, left, 0, OUTLINE_PX, top)
@@ -38,22 +38,28 @@ def outline(valid: Mask, cell: Cell) -> shapely.Geometry:
     return shapely.union_all([shapely.geometry.shape(shape) for shape, _ in shapes])
 
 
-def on_ground(outline_px: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+def to_world(outline_px: shapely.Geometry, grid: Grid) -> shapely.Geometry:
     return shapely.transform(outline_px, lambda corner: grid.patch(0, 0).to_world(corner - 0.5))
 
 
 def rectify_batch(
     source: Source, placement: GroundField, folder: Path, crs: str, cells: list[Cell]
 ) -> dict[Cell, tuple[shapely.Geometry, bytes]]:
-    """Each patch's outline and thumbnail."""
-    tiles = {cell: source.grid.patch(*cell) for cell in cells}
-    done = Imagery(folder, crs, source.grid, source.footprint)
-    pictures = {c: done.read(tiles.pop(c)) for c in cells if (folder / patch_name(*c)).exists()}
+    """Write the patches `cells`. Return the outline and thumbnail of each that has any data."""
+    stored = Imagery(folder, crs, source.grid, source.footprint)
+    pictures, tiles = {}, {}
+    for cell in cells:
+        if (folder / patch_name(*cell)).exists():
+            pictures[cell] = stored.read(source.grid.patch(*cell))
+        else:
+            tiles[cell] = source.grid.patch(*cell)
     for cell, picture in zip(tiles, source.draw(tiles.values(), placement), strict=True):
         if picture.valid[SAMPLES].any():
             write_patch(folder / patch_name(*cell), picture, tiles[cell], crs)
             pictures[cell] = picture
-    return {cell: (outline(one.valid, cell), thumbnail(one)) for cell, one in pictures.items()}
+    return {
+        cell: (outline_pixels(one.valid, cell), thumbnail(one)) for cell, one in pictures.items()
+    }
 
 
 def rectify(
@@ -65,10 +71,15 @@ def rectify(
     pool: Pool,
     name: str,
 ) -> Imagery:
+    """Draw a survey through its placement into `folder`, as patches in the site's frame.
+
+    Only the patches that touch `area` are written, if it is given. `name` stands for the survey in
+    progress bars and errors.
+    """
     ground = to_site_frame(source.footprint, placement)
     batches = batch_cells(source.grid.patches_over(ground if area is None else ground & area))
     task = partial(rectify_batch, source, placement, folder, crs)
-    results = pool.map(task, batches, f"{name}: writing patches", False)
+    results = pool.map(task, batches, f"{name}: writing patches", model=False)
     patches = dict(sorted(patch for result in results for patch in result.items()))
     if not patches:
         raise InputError(
@@ -78,4 +89,4 @@ def rectify(
     write_overviews(folder, {cell: small for cell, (_, small) in patches.items()})
     write_mosaic(folder, source.grid, list(patches), crs)
     footprint = shapely.union_all([shape for shape, _ in patches.values()]).simplify(OUTLINE_PX)
-    return Imagery(folder, crs, source.grid, on_ground(footprint, source.grid))
+    return Imagery(folder, crs, source.grid, to_world(footprint, source.grid))

@@ -1,4 +1,4 @@
-"""An orthomosaic that was delivered as several rasters."""
+"""Open an orthomosaic, whether it was delivered as one raster or as several."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import shapely
 from crackgeo.catalog.surveys import Survey
 from crackgeo.core.errors import InputError
 from crackgeo.core.fields import GroundField
-from crackgeo.core.orthomosaic import Orthomosaic, open_raster
+from crackgeo.core.orthomosaic import ONLY_PHOTO, Orthomosaic, open_raster
 from crackgeo.core.pictures import Picture, Source
 from crackgeo.core.tiles import Grid, Tile
 
@@ -19,6 +19,8 @@ MAX_OVERLAP = 0.4
 
 @dataclass(frozen=True)
 class Tiled:
+    """Several rasters as one `Source`. Where they overlap, the last is drawn."""
+
     parts: list[Orthomosaic]
     grid: Grid
     footprint: shapely.Geometry
@@ -27,17 +29,19 @@ class Tiled:
         for tile in tiles:
             site_m = tile.lattice().reshape(-1, 2)
             own_m = site_m + placement(site_m)
-            reach, whole = shapely.box(*own_m.min(axis=0), *own_m.max(axis=0)), Picture.empty(tile)
+            reach = shapely.box(*own_m.min(axis=0), *own_m.max(axis=0))
+            whole = Picture.empty(tile)
             for part in (part for part in self.parts if part.footprint.intersects(reach)):
                 (picture,) = part.draw([tile], placement)
                 np.copyto(whole.rgb, picture.rgb, where=picture.valid[..., None])
-                whole.view[picture.valid] = 1
+                whole.photo_numbers[picture.valid] = ONLY_PHOTO
             yield whole
 
 
 def imagery_files(survey: Survey) -> list[Path]:
-    """A VRT stands for the tiles beside it, and a DEM that came along is not imagery."""
-    paths, counts = [p for p in survey.files if p.suffix.lower() == ".vrt"] or survey.files, []
+    """List the rasters to draw. A VRT stands for the tiles beside it, and a DEM is left out."""
+    paths = [path for path in survey.files if path.suffix.lower() == ".vrt"] or survey.files
+    counts = []
     for path in paths:
         with open_raster(path) as raster:
             counts.append(raster.count)
@@ -45,6 +49,7 @@ def imagery_files(survey: Survey) -> list[Path]:
 
 
 def open_rasters(survey: Survey, crs: str) -> Source:
+    """Open a survey's rasters as one source in `crs`, unless they show the same ground twice."""
     parts = [Orthomosaic.open(path, crs) for path in imagery_files(survey)]
     if len(parts) == 1:
         return parts[0]

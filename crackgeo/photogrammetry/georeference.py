@@ -7,7 +7,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from crackgeo.catalog.photo_tags import Tags
-from crackgeo.core.arrays import Array
+from crackgeo.core.arrays import FloatArray, IntArray, Mask
 
 GNSS_ERROR_M = (0.5, 1.0)  # across and up, from photo to photo. What all share is aligned away
 CONTROL_ERROR_M = 0.02
@@ -15,42 +15,65 @@ GIMBAL_ERROR_RAD = np.radians(1.5)
 UNTAGGED_TILT_RAD = np.radians(20)
 LANDING_S = 120
 BLUNDER_M, BLUNDER_TIMES = 0.15, 4  # a bad point misses by both: this far, and this many medians
+MIN_POINTS_FOR_BLUNDERS = 4
+EAST_NORTH_UP = [0, 0, 1]  # spreads a pair of errors, across and up, over the three axes
 
 
 @dataclass(frozen=True)
 class Ties:
-    """The same places in the model and on the map, where NaN is unknown."""
+    """The same places (n, 3) in the model and on the map, where NaN is unknown."""
 
-    model: Array
-    world_m: Array
+    model: FloatArray
+    world_m: FloatArray
 
-    def kept(self, which: Array) -> "Ties":
-        return Ties(self.model[which], self.world_m[which])
+    def __getitem__(self, chosen: Mask) -> "Ties":
+        return Ties(self.model[chosen], self.world_m[chosen])
+
+    def misses_m(self) -> FloatArray:
+        """Return how far apart each pair is, on the known axes, once the model is on the map."""
+        return np.asarray(np.linalg.norm(np.nan_to_num(self.model - self.world_m), axis=1))
 
 
 @dataclass(frozen=True)
 class Similarity:
+    """A scaling, a rotation and then a shift. Call it with points (n, 3)."""
+
     scale: float
-    turn: Rotation
-    shift_m: Array
+    rotation: Rotation
+    shift_m: FloatArray
 
-    def __call__(self, points: Array) -> Array:
-        return np.asarray(self.scale * points @ self.turn.as_matrix().T + self.shift_m)
+    def __call__(self, points: FloatArray) -> FloatArray:
+        return np.asarray(self.scale * points @ self.rotation.as_matrix().T + self.shift_m)
 
 
-def sorties(tagged: list[Tags]) -> Array:
-    """A number for each take-off, since a barometer starts anew at each."""
+def number_sorties(tagged: list[Tags]) -> IntArray:
+    """Number each photo by its take-off, since a barometer starts anew at each."""
     times = np.array([tags.taken.timestamp() if tags.taken else 0 for tags in tagged])
     order = times.argsort(kind="stable")
     landings = np.cumsum(np.diff(times[order], prepend=0) > LANDING_S)[order.argsort()]
+    # Another folder is another card, and RTK heights have another datum than a barometer's.
     keys = [
-        f"{n} {t.path.parent} {t.error_m is None}" for n, t in zip(landings, tagged, strict=True)
+        f"{landing} {tags.path.parent} {tags.error_m is None}"
+        for landing, tags in zip(landings, tagged, strict=True)
     ]
     return np.unique(keys, return_inverse=True)[1]
 
 
-def first_guess(ties: Ties, axes: Array) -> Array:
-    """The cameras look down, which settles the roll about a straight strip."""
+def interquartile_mean(rows: FloatArray) -> FloatArray:
+    """Return each column's mean without its NaNs or its outer quarters, or 0 if nothing is left."""
+    means = []
+    for column in rows.T:
+        values = np.sort(column[np.isfinite(column)])
+        quarter = len(values) // 4
+        means.append(values[quarter : len(values) - quarter].mean() if len(values) else 0.0)
+    return np.array(means)
+
+
+def first_guess(ties: Ties, axes: FloatArray) -> FloatArray:
+    """Guess the log of the scale and the rotation vector, as one array of four.
+
+    The cameras are taken to look down, which settles the roll about a straight strip.
+    """
     local = ties.model - ties.model.mean(axis=0)
     world = ties.world_m - np.nan_to_num(np.median(ties.world_m, axis=0))
     world[:, 2] = 0  # heights may be wild, and the fit will bring them in
@@ -60,52 +83,61 @@ def first_guess(ties: Ties, axes: Array) -> Array:
     return np.array([np.log(scale), *turn.as_rotvec()])
 
 
-def fit(cameras: Ties, axes: Array, tagged: list[Tags], control: Ties) -> Similarity:
-    """Yaw tags are never used: they can be half a turn out."""
-    pitches_deg = np.array([tags.pitch_deg or np.nan for tags in tagged])
-    pitch_rad = np.radians(np.nan_to_num(pitches_deg, nan=-90))
-    # A gimbal's error is shared by all its photos, so together they count as a few.
-    tilt_error = np.where(np.isnan(pitches_deg), UNTAGGED_TILT_RAD, GIMBAL_ERROR_RAD)
-    tilt_error *= np.sqrt(len(axes) / 3)
-    error_m = np.array([tags.error_m or GNSS_ERROR_M for tags in tagged])[:, [0, 0, 1]]
-    sortie, located = sorties(tagged), np.isfinite(cameras.world_m[:, 0])
+def fit_similarity(
+    cameras: Ties, axes: FloatArray, tagged: list[Tags], control: Ties
+) -> tuple[Similarity, float]:
+    """Fit the transform from model to map. Also return its robust cost, in half squared errors.
 
-    def misfit(guess: Array) -> Array:
-        rotation = Rotation.from_rotvec(guess[1:])
-        move = Similarity(np.exp(guess[0]), rotation, np.zeros(3))
-        offsets_m, misses_m = (move(ties.model) - ties.world_m for ties in (cameras, control))
-        for number in np.unique(sortie):
-            offsets_m[sortie == number, 2] -= middle(offsets_m[sortie == number])[2]
-        offsets_m[:, :2] -= middle(offsets_m)[:2]
-        tilts = (np.arcsin(rotation.apply(axes)[:, 2].clip(-1, 1)) - pitch_rad) / tilt_error
-        parts = offsets_m / error_m, (misses_m - middle(misses_m)) / CONTROL_ERROR_M, tilts
+    `axes` (n, 3) are the ways the cameras look in the model. Yaw tags are never used, since they
+    can be half a turn out.
+    """
+    pitches_deg = np.array([tags.pitch_deg or np.nan for tags in tagged])
+    pitches_rad = np.radians(np.nan_to_num(pitches_deg, nan=-90))
+    # A gimbal's error is shared by all its photos, so together they count as a few.
+    tilt_errors = np.where(np.isnan(pitches_deg), UNTAGGED_TILT_RAD, GIMBAL_ERROR_RAD)
+    tilt_errors *= np.sqrt(len(axes) / 3)
+    errors_m = np.array([tags.error_m or GNSS_ERROR_M for tags in tagged])[:, EAST_NORTH_UP]
+    sorties = number_sorties(tagged)
+
+    def unshifted(parameters: FloatArray) -> Similarity:
+        rotation = Rotation.from_rotvec(parameters[1:])
+        return Similarity(float(np.exp(parameters[0])), rotation, np.zeros(3))
+
+    def residuals(parameters: FloatArray) -> FloatArray:
+        move = unshifted(parameters)
+        offsets_m = move(cameras.model) - cameras.world_m
+        for sortie in np.unique(sorties):
+            offsets_m[sorties == sortie, 2] -= interquartile_mean(offsets_m[sorties == sortie])[2]
+        offsets_m[:, :2] -= interquartile_mean(offsets_m)[:2]
+        misses_m = move(control.model) - control.world_m
+        misses_m -= interquartile_mean(misses_m)
+        tilts_rad = np.arcsin(move.rotation.apply(axes)[:, 2].clip(-1, 1)) - pitches_rad
+        parts = offsets_m / errors_m, misses_m / CONTROL_ERROR_M, tilts_rad / tilt_errors
         return np.asarray(np.nan_to_num(np.concatenate([part.ravel() for part in parts])))
 
-    guess = first_guess(cameras.kept(located) if located.sum() >= 3 else control, axes)
-    best = least_squares(misfit, guess, loss="soft_l1").x
-    move = Similarity(float(np.exp(best[0])), Rotation.from_rotvec(best[1:]), np.zeros(3))
-    datum = control if len(control.model) else cameras
-    return replace(move, shift_m=middle(datum.world_m - move(datum.model)))
-
-
-def middle(rows: Array) -> Array:
-    """Each column's mean without its outer quarters or its NaNs. It is zero for none."""
-    columns = [np.sort(column[np.isfinite(column)]) for column in rows.T]
-    return np.array(
-        [c[len(c) // 4 : len(c) - len(c) // 4].mean() if len(c) else 0 for c in columns]
+    has_fix = np.isfinite(cameras.world_m[:, 0])
+    guess = first_guess(cameras[has_fix] if has_fix.sum() >= 3 else control, axes)
+    best = least_squares(residuals, guess, loss="soft_l1")
+    move = unshifted(best.x)
+    # The control gives the datum on each axis that it has, and the cameras on the others.
+    shift_m = np.where(
+        np.isfinite(control.world_m).any(axis=0),
+        interquartile_mean(control.world_m - move(control.model)),
+        interquartile_mean(cameras.world_m - move(cameras.model)),
     )
+    return replace(move, shift_m=shift_m), float(best.cost)
 
 
 def georeference(
-    cameras: Ties, axes: Array, tagged: list[Tags], control: Ties
-) -> tuple[Similarity, Array]:
-    """The fit, and which control points it keeps."""
+    cameras: Ties, axes: FloatArray, tagged: list[Tags], control: Ties
+) -> tuple[Similarity, Mask]:
+    """Fit as `fit_similarity` does, without the control's blunders. Also mark the points kept."""
     kept = np.ones(len(control.model), bool)
     while True:
-        move = fit(cameras, axes, tagged, control.kept(kept))
-        misses_m = np.linalg.norm(move(control.model) - control.world_m, axis=1) * kept
-        if kept.sum() < 4 or misses_m.max() < max(
-            BLUNDER_M, BLUNDER_TIMES * np.median(misses_m[kept])
-        ):
+        move, _ = fit_similarity(cameras, axes, tagged, control[kept])
+        if kept.sum() < MIN_POINTS_FOR_BLUNDERS:
+            return move, kept
+        misses_m = Ties(move(control.model), control.world_m).misses_m() * kept
+        if misses_m.max() < max(BLUNDER_M, BLUNDER_TIMES * np.median(misses_m[kept])):
             return move, kept
         kept[misses_m.argmax()] = False

@@ -27,8 +27,12 @@ def position_prior(image: pycolmap.Image, position_m: Array) -> pycolmap.PosePri
 
 
 def likely_pairs(opened: pycolmap.Database, places_m: dict[str, Array]) -> list[str]:
-    """Lines of two names: neighbours on the map or, without GPS, in the order taken."""
-    images, unplaced = opened.read_all_images(), np.isnan([*places_m.values()])[:, 0]
+    """Pair the neighbours on the map or, without GPS, in the order taken.
+
+    `places_m` has each photo's position, or NaN. The result is the lines of COLMAP's list of pairs.
+    """
+    images = opened.read_all_images()
+    unplaced = np.isnan(list(places_m.values()))[:, 0]
     for image in images:
         if np.isfinite(places_m[image.name]).all():
             opened.write_pose_prior(position_prior(image, np.append(places_m[image.name], 0)))
@@ -42,21 +46,22 @@ def likely_pairs(opened: pycolmap.Database, places_m: dict[str, Array]) -> list[
         following = pycolmap.SequentialPairingOptions()
         pairs += pycolmap.SequentialPairGenerator(following, opened).all_pairs()
     names = {image.image_id: image.name for image in images}
+    # A pair may be listed both ways round. Its first listing is the one that is kept.
     once = {frozenset(pair): pair for pair in reversed(pairs)}
     return [f"{names[first]} {names[second]}\n" for first, second in reversed(once.values())]
 
 
 def match_features(database: Path, places_m: dict[str, Array], survey: str) -> None:
-    """A lot at a time, since COLMAP tells nothing of its progress."""
+    """Match the likely pairs a batch at a time, since COLMAP tells nothing of its progress."""
     verification = pycolmap.TwoViewGeometryOptions()
     verification.ransac.random_seed = 0
     matching = pycolmap.FeatureMatchingOptions(num_threads=CPU_COUNT)
     listed = pycolmap.ImportedPairingOptions(match_list_path=database.with_name("pairs.txt"))
     with pycolmap.Database.open(database) as opened:
-        lots = batched(likely_pairs(opened, places_m), PAIRS_AT_ONCE)
-    with progress_bar(f"{survey}: matching photos", len(lots)) as advance:
-        for lot in lots:
-            listed.match_list_path.write_text("".join(lot))
+        batches = batched(likely_pairs(opened, places_m), PAIRS_AT_ONCE)
+    with progress_bar(f"{survey}: matching photos", len(batches)) as advance:
+        for batch in batches:
+            listed.match_list_path.write_text("".join(batch))
             pycolmap.match_image_pairs(database, matching, listed, verification)
             advance()
 
@@ -64,7 +69,11 @@ def match_features(database: Path, places_m: dict[str, Array], survey: str) -> N
 def reconstruct(
     folder: Path, photos: dict[str, Tags], local_m: Array, pool: Pool, survey: str
 ) -> list[pycolmap.Reconstruction]:
-    """Each group of photos that joins up, the largest first."""
+    """Return a model of each group of photos that joins up, the largest first.
+
+    `photos` are keyed by their paths within `folder`, which become the images' names. `local_m`
+    (n, 3) holds their positions from an origin nearby.
+    """
     pycolmap.set_random_seed(0)
     # Looking straight down, a longer lens cannot be told from a higher flight: hold the tag's.
     options = pycolmap.IncrementalPipelineOptions(

@@ -1,4 +1,4 @@
-"""A photo with a known lens and pose."""
+"""Photos with a known lens and pose, and the points that they were solved with."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,61 +7,63 @@ from pathlib import Path
 import numpy as np
 import pycolmap
 
-from crackgeo.core.arrays import Array, Image, Mask
-from crackgeo.core.photo_files import open_photo
+from crackgeo.core.arrays import Array, FloatArray, IntArray, Mask, Points
 
-EDGE_PX = 24
-
-
-def read_photo(path: Path, shrink: float = 1) -> Image:
-    """Pixels as stored, since lenses are solved that way. JPEG decodes faster when shrunk."""
-    with open_photo(path) as photo:
-        photo.draft("RGB", (int(photo.width / shrink), int(photo.height / shrink)))
-        return np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB"))
+EDGE_PX = 24  # of a photo's rim, which is not used
+FARTHEST = 3  # times the usual range. Nearer than its inverse, a photo is a take-off shot
 
 
 def cubic_terms(col_row: Array, size_px: Array) -> Array:
-    """The ten terms of a cubic over the frame. They level off just outside it."""
+    """Return the ten terms (..., 10) of a cubic over the frame, which level off just outside it."""
     x, y = np.moveaxis((2 * col_row / size_px - 1).clip(-1.1, 1.1), -1, 0)
-    xx, yy = x * x, y * y
-    return np.stack([1 + 0 * x, x, y, xx, x * y, yy, xx * x, xx * y, x * yy, yy * y], axis=-1)
+    one, xx, yy = np.ones_like(x), x * x, y * y
+    return np.stack([one, x, y, xx, x * y, yy, xx * x, xx * y, x * yy, yy * y], axis=-1)
 
 
 @dataclass(frozen=True)
 class Shot:
+    """One photo, its lens, and where it was taken from in the survey's own frame."""
+
     path: Path
     lens: pycolmap.Camera
     rotation: Array  # world to camera, whose x is right, y down and z forward
     centre_m: Array
-    wobble_px: Array | None = None  # (10, 2): this photo's own distortion, per cubic term
+    distortion_px: Array | None = None  # (10, 2): this photo's own, per cubic term
 
     @property
     def size_px(self) -> Array:
         return np.array([self.lens.width, self.lens.height])
 
     @cached_property
-    def widest(self) -> float:
+    def max_tangent(self) -> float:
         """The tangent past which the lens polynomial folds back, and would land in the frame."""
         tangents = np.linspace(0, 4, 400)
-        rays = np.column_stack([tangents, 0 * tangents, 1 + 0 * tangents])
+        rays = np.column_stack([tangents, np.zeros_like(tangents), np.ones_like(tangents)])
         out_px = np.asarray(self.lens.img_from_cam(rays))[:, 0] - self.lens.principal_point_x
         sound = (np.diff(out_px) > 0) & (out_px[1:] < 0.65 * np.linalg.norm(self.size_px))
         return float(tangents[np.argmin(np.append(sound, False))])
 
-    def project(self, xyz_m: Array) -> Array:
-        """Pixel positions, or NaN well outside the view. Pixel centres lie on whole numbers."""
+    def project(self, xyz_m: FloatArray) -> Points:
+        """Return the columns and rows of world points (..., 3), or NaN well outside the photo.
+
+        Pixel centres lie on whole numbers.
+        """
         rays = (xyz_m - self.centre_m).reshape(-1, 3) @ self.rotation.T
-        rays[np.hypot(rays[:, 0], rays[:, 1]) >= self.widest * rays[:, 2]] = np.nan
-        col_row = np.reshape(self.lens.img_from_cam(rays) - 0.5, (*xyz_m.shape[:-1], 2))
-        if self.wobble_px is not None:
-            col_row += cubic_terms(col_row, self.size_px) @ self.wobble_px
+        rays[np.hypot(rays[:, 0], rays[:, 1]) >= self.max_tangent * rays[:, 2]] = np.nan
+        col_row = np.reshape(np.asarray(self.lens.img_from_cam(rays)) - 0.5, (*xyz_m.shape[:-1], 2))
+        if self.distortion_px is not None:
+            col_row += cubic_terms(col_row, self.size_px) @ self.distortion_px
         return col_row
 
     def shows(self, col_row: Array) -> Mask:
+        """Mark the projected positions that lie within the photo's rim."""
         return np.asarray(((col_row > EDGE_PX) & (col_row < self.size_px - EDGE_PX)).all(axis=-1))
 
     def pixel_m(self, xyz_m: Array) -> Array:
-        """A far or slanting view is coarser, and more displaced by any error in the terrain."""
+        """Return the size of a pixel on level ground at each point, as the cost of using it.
+
+        A far or slanting photo is coarser, and more displaced by any error in the terrain.
+        """
         ray = xyz_m - self.centre_m
         return np.asarray(
             (ray**2).sum(axis=-1) / np.abs(ray[..., 2]) / self.lens.mean_focal_length()
@@ -70,14 +72,15 @@ class Shot:
 
 @dataclass(frozen=True)
 class Solution:
-    """Photos that join up."""
+    """A group of photos that join up, and the points (n, 3) that tie them together."""
 
     shots: list[Shot]
-    points_m: Array
-    sightings: list[Array]  # per shot, the rows of `points_m` that it sees
+    points_m: FloatArray
+    observations: list[IntArray]  # per shot, the rows of `points_m` that it sees
     control_error_m: float | None = None
     remarks: tuple[str, ...] = ()
 
     def depths_m(self) -> list[Array]:
-        pairs = zip(self.shots, self.sightings, strict=True)
+        """Return, per shot, how far in front of the camera each point that it sees is."""
+        pairs = zip(self.shots, self.observations, strict=True)
         return [(self.points_m[seen] - shot.centre_m) @ shot.rotation[2] for shot, seen in pairs]

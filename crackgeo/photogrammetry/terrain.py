@@ -20,15 +20,17 @@ POINTS_PER_CELL = 3
 
 
 def from_points(points_m: Array, ground: shapely.Geometry, gsd_m: float) -> GroundField:
+    """Fit a smooth terrain over `ground` to solved points (n, 3), ignoring outliers."""
     cell_m = float(np.sqrt(POINTS_PER_CELL * ground.area / len(points_m)))
     return fit_field(points_m[:, :2], points_m[:, 2:], ground.bounds, cell_m, 0.5, 4 * gsd_m)
 
 
 def from_dem(path: Path, crs: str, ground: shapely.Geometry, fill: bool = True) -> GroundField:
+    """Resample a DEM over `ground` in `crs`, in metres. Its holes are NaN unless filled."""
     with open_raster(path) as raster:
-        crs_of(raster)
+        crs_of(raster)  # it refuses a raster that has none
         axes = CRS(raster.crs.to_wkt()).axis_info if raster.crs else []
-        metres = axes[2].unit_conversion_factor if len(axes) > 2 else 1
+        unit_m = axes[2].unit_conversion_factor if len(axes) > 2 else 1
     west, south, east, north = ground.bounds
     tile = Tile.around(ground.bounds, max(east - west, north - south) / DEM_SIDE_NODES).grown(1)
     dem = rioxarray.open_rasterio(path, masked=True)
@@ -45,14 +47,14 @@ def from_dem(path: Path, crs: str, ground: shapely.Geometry, fill: bool = True) 
     if np.isnan(heights).mean() > 0.9:
         raise InputError(f"{path} does not cover this survey. Give a DEM of the site, or none.")
     south_west = tile.to_world(np.array([0, tile.rows - 1]))
-    field = GroundField(south_west, tile.gsd_m, heights[..., None].astype(float) * metres)
+    field = GroundField(south_west, tile.gsd_m, heights[..., None].astype(float) * unit_m)
     return field.filled() if fill else field
 
 
-def tied_to_points(
+def tie_to_points(
     dem: GroundField, points_m: Array, ground: shapely.Geometry, gsd_m: float
 ) -> GroundField:
-    """The DEM's detail on the solved ground: its datum, and the flight's tilt, are not trusted."""
+    """Lift a DEM onto the solved points. Neither its datum nor the flight's tilt is trusted."""
     gaps = np.column_stack([points_m[:, :2], points_m[:, 2:] - dem(points_m[:, :2])])
     lift_m = from_points(gaps, ground, gsd_m)(dem.nodes_m())
     return GroundField(dem.origin_m, dem.cell_m, dem.values + lift_m)

@@ -7,14 +7,15 @@ import pytest
 from PIL.ExifTags import Base
 
 from crackgeo.catalog.photo_tags import Tags, read_tags
-from crackgeo.catalog.sidecars import apply_sidecars, read_control
+from crackgeo.catalog.positions import apply_sidecars
+from crackgeo.catalog.sidecars import read_control
 from crackgeo.core.errors import InputError
 from crackgeo.core.photo_files import read_upright
 from crackgeo.ml.simulation.surveys import tags
 
 MRK = "7\t2962.2\t[2211]\t 3,N\t 0,E\t 75,V\t47.64368,Lat\t16.47592,Lon\t512.998,Ellh\t0.03, 0.01, 0.05\t50,Q\n"  # noqa: E501
-GEO = "EPSG:4326\nmy photo_0007.JPG 16.5 47.5 300 0 0 0 0.1 0.2\n"
-CONTROL = "WGS84 UTM 33N\n500000 0 12.5 100.5 200 my photo_0007.JPG gcp 1\n"
+GEO = "EPSG:4326\nmy photo_0007.JPG 16.476 47.644 300 0 0 0 0.1 0.2\n"
+CONTROL = "WGS84 UTM 33N\n610855 5277740 12.5 100.5 200 my photo_0007.JPG gcp 1\n"
 
 
 def photo(folder, lon_lat=(16.4759, 47.6437)):
@@ -29,7 +30,7 @@ def test_a_control_list_reads_the_same_however_it_was_saved(tmp_path, seed):
     lines = ["# é", "EPSG:4326", *(gap.join([*map(str, row), "Côté 1.JPG"]) for row in rows)]
     (tmp_path / "a").write_bytes((rng.choice(["", "\ufeff"]) + end.join(lines)).encode())
     read = [
-        (*p.lon_lat_height, *p.sightings_px["côté 1.jpg"]) for p in read_control(tmp_path / "a")
+        (*p.lon_lat, p.height_m, *p.marks_px["Côté 1.JPG"]) for p in read_control(tmp_path / "a")
     ]
     assert np.array(read) == pytest.approx(np.array(rows))
 
@@ -37,14 +38,15 @@ def test_a_control_list_reads_the_same_however_it_was_saved(tmp_path, seed):
 def test_each_sidecar_gives_its_place(tmp_path):
     for name, text in ("a.MRK", MRK), ("geo.txt", GEO), ("gcp_list.txt", CONTROL):
         (tmp_path / name).write_text(text)
-    (tags,), _ = apply_sidecars([photo(tmp_path)], (tmp_path / "a.MRK",))
+    (tags,) = apply_sidecars([photo(tmp_path)], (tmp_path / "a.MRK",)).tagged
     assert (tags.lon_lat, tags.altitude_m) == ((16.47592, 47.64368), 512.998)
     assert tags.error_m == (0.03, 0.05)
-    (tags,), (point,) = apply_sidecars([photo(tmp_path)], tuple(sorted(tmp_path.iterdir())))
-    assert (*tags.lon_lat, tags.altitude_m, *tags.error_m) == (16.5, 47.5, 300, 0.1, 0.2)
-    assert point.lon_lat_height == pytest.approx((15, 0, 12.5))
+    positions = apply_sidecars([photo(tmp_path)], tuple(sorted(tmp_path.iterdir())))
+    (tags,), (point,) = positions.tagged, positions.control
+    assert (*tags.lon_lat, tags.altitude_m, *tags.error_m) == (16.476, 47.644, 300, 0.1, 0.2)
+    assert (*point.lon_lat, point.height_m) == pytest.approx((16.4759, 47.6437, 12.5), abs=1e-3)
     far = photo(tmp_path, (16.48, 47.64))
-    assert apply_sidecars([far], (tmp_path / "a.MRK",))[0] == [far]
+    assert apply_sidecars([far], (tmp_path / "a.MRK",)).tagged == [far]
 
 
 @pytest.mark.parametrize(

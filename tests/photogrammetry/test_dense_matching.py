@@ -10,7 +10,7 @@ from crackgeo.catalog.photo_tags import Tags
 from crackgeo.core.fields import GroundField
 from crackgeo.core.tiles import Grid, Tile
 from crackgeo.photogrammetry.flight import Flight
-from crackgeo.photogrammetry.odm import shots_of
+from crackgeo.photogrammetry.odm import read_shots
 from crackgeo.photogrammetry.shots import Shot
 
 
@@ -38,7 +38,7 @@ def test_opendronemap_poses_are_carried_into_the_sites_crs():
         "shots": {"a.JPG": shot},
     }
     tags = Tags(Path("a.JPG"), "", (400, 300), None, None, None, None, None)
-    (solved,) = shots_of(model, [tags], site)
+    (solved,) = read_shots(model, [tags], site)
     east, north = Transformer.from_crs("EPSG:4326", "EPSG:32649", always_xy=True).transform(
         lon, lat
     )

@@ -19,7 +19,7 @@ from crackgeo.ml.simulation.surveys import NADIR, photograph, write_flight
 from crackgeo.ml.simulation.surveys import tags as tags_at
 from crackgeo.ml.simulation.textures import as_bytes
 from crackgeo.photogrammetry.georeference import Ties, georeference
-from crackgeo.photogrammetry.rolling_shutter import steadied
+from crackgeo.photogrammetry.rolling_shutter import correct_rolling_shutter
 from crackgeo.photogrammetry.shots import Shot, Solution
 
 CRACK = Crack.planted((5.2, 1.8), 5, 4.5, (1,), (20,))  # crosses both strips
@@ -118,7 +118,7 @@ def test_a_straight_strip_comes_out_level_though_the_barometer_jumps_between_fli
     nothing = Ties(np.empty((0, 3)), np.empty((0, 3)))
     move, _ = georeference(Ties(model.apply(centres) / 7, gnss), down, tags, nothing)
     assert move.scale == pytest.approx(7, rel=0.02)
-    assert np.degrees((move.turn * model).magnitude()) < 1.5
+    assert np.degrees((move.rotation * model).magnitude()) < 1.5
 
 
 def test_zlib_survives_pycolmap():
@@ -128,6 +128,12 @@ def test_zlib_survives_pycolmap():
         subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120).strip()
         == "ok"
     )
+
+
+def test_a_second_openmp_runtime_is_allowed_before_pycolmap_loads_its_own(monkeypatch):
+    monkeypatch.delenv("KMP_DUPLICATE_LIB_OK")
+    code = "import os, crackgeo.photogrammetry; print(os.environ['KMP_DUPLICATE_LIB_OK'])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "TRUE"
 
 
 def test_two_groups_of_photos_that_share_no_ground_make_one_survey(bench):
@@ -174,7 +180,9 @@ def test_a_rolling_shutters_shear_is_taken_out_of_each_photo():
     seen = [np.flatnonzero(shot.shows(shot.project(points_m))) for shot in shots]
     straight = [shot.project(points_m[some]) for shot, some in zip(shots, seen, strict=True)]
     pixels = [at + (at[:, 1:] / 300 - 1) * rng.normal(0, 3, 2) for at in straight]
-    solved = steadied(Solution(shots, points_m + rng.normal(0, 0.02, points_m.shape), seen), pixels)
+    solved = correct_rolling_shutter(
+        Solution(shots, points_m + rng.normal(0, 0.02, points_m.shape), seen), pixels
+    )
     for shot, some, at in zip(solved.shots, seen, pixels, strict=True):
         assert np.median(np.abs(shot.project(solved.points_m[some]) - at)) < 0.15
     assert np.median(np.abs(solved.points_m - points_m)[:, :2]) < 10 / 700
