@@ -14,4 +14,5 @@ CRACKED = ("crack", "network")
 
 @cache
 def role_of(label: str) -> str | None:
+    """Return the first of the `ROLES` that a class's name matches, or None."""
     return next((role for role, words in ROLES.items() if re.search(words, label.lower())), None)

@@ -1,7 +1,6 @@
-"""Centre lines as a table of stations, a couple of pixels apart.
+"""Operations on the table of stations, which `tables` declares.
 
-Every table has `x` and `y` in metres, and `path`: the rows of one unbranched stretch share it,
-and follow each other in order. `step_m` is the length of line that a station stands for.
+Functions that take `paths` take its `path` column, and return a value for each station.
 """
 
 import numpy as np
@@ -12,32 +11,37 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from crackgeo.core.arrays import Array, Mask, Points
+from crackgeo.vectorize.tables import Stations
 
 SPACING_PX = 2.0
 
 
-def xy(stations: pd.DataFrame) -> Points:
+def xy(stations: Stations) -> Points:
+    """Return the positions (n, 2) of the stations, or of any table with `x` and `y`."""
     return np.asarray(stations[["x", "y"]].to_numpy(float))
 
 
 def run_numbers(paths: Array, chosen: Mask) -> Array:
-    """A number for each unbroken run of chosen, or of other, stations along a path."""
+    """Number each unbroken run of chosen, or of other, stations along a path."""
     breaks = (paths[1:] != paths[:-1]) | (chosen[1:] != chosen[:-1])
     return np.concatenate([[0], np.cumsum(breaks)])[: len(paths)].astype(int)
 
 
 def is_path_end(paths: Array) -> Mask:
-    return np.asarray((np.diff(paths, prepend=-1) != 0) | (np.diff(paths, append=-1) != 0))
+    """Mark the first and the last station of each path."""
+    is_first = np.diff(paths, prepend=np.nan) != 0
+    is_last = np.diff(paths, append=np.nan) != 0
+    return np.asarray(is_first | is_last)
 
 
-def select_stations(stations: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
-    """The chosen stations, with a new path wherever others were left out."""
+def select_stations(stations: Stations, chosen: Mask) -> Stations:
+    """Keep the chosen stations, and start a new path wherever others were left out."""
     chosen = np.asarray(chosen)
     return stations.assign(path=run_numbers(stations["path"].to_numpy(), chosen))[chosen]
 
 
 def rolling_mean(paths: Array, values: Array, reach: int) -> Array:
-    """The mean of each value, or row, and its neighbours on the same path, leaving out NaN."""
+    """Average each value, or row, with up to `reach` on each side on its path, skipping NaN."""
     starts = np.flatnonzero(np.diff(paths, prepend=np.nan) != 0)
     counts, index = np.diff(starts, append=len(paths)), np.arange(len(paths))
     low = np.maximum(index - reach, np.repeat(starts, counts))
@@ -53,7 +57,7 @@ def rolling_mean(paths: Array, values: Array, reach: int) -> Array:
 
 
 def is_between(paths: Array, chosen: Mask) -> Mask:
-    """The stations that are not chosen, but have chosen ones before and after them on a path."""
+    """Mark the stations that are not chosen, but lie between chosen ones on their path."""
     run = run_numbers(paths, chosen)
     touching = np.diff(chosen.astype(int)) * (paths[1:] == paths[:-1])
     follows, precedes = run[1:][touching < 0], run[:-1][touching > 0]
@@ -61,32 +65,31 @@ def is_between(paths: Array, chosen: Mask) -> Mask:
 
 
 def connected_groups(count: int, pairs: Array) -> Array:
-    """A group number for each of `count` things, of which `pairs` (n, 2) belong together."""
+    """Give a group number to each of `count` things, of which `pairs` (n, 2) belong together."""
     graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
     return np.asarray(connected_components(graph, directed=False)[1])
 
 
 def cluster_points(points: Points, gap: float) -> Array:
+    """Give a group number to each point, joining those that are at most `gap` apart."""
     return connected_groups(len(points), KDTree(points).query_pairs(gap, output_type="ndarray"))
 
 
 def points_in_polygons(points: Points, polygons: Array) -> tuple[Array, Array]:
-    """Matching indices of points, and of the polygons that hold them."""
+    """Return the indices of a point and of a polygon, for each polygon that holds a point."""
     if not len(polygons):
         return np.empty(0, int), np.empty(0, int)
     low, high = np.hsplit(shapely.bounds(polygons), 2)
     near = KDTree(points).query_ball_point((low + high) / 2, (high - low).max(axis=1) / 2, p=np.inf)
-    held, holders = (
-        np.concatenate(near).astype(int),
-        np.repeat(np.arange(len(near)), [*map(len, near)]),
-    )
+    held = np.concatenate(near).astype(int)
+    holders = np.repeat(np.arange(len(near)), [len(indices) for indices in near])
     shapely.prepare(polygons)
     within = shapely.contains_xy(polygons[holders], *points[held].T)
     return held[within], holders[within]
 
 
-def centre_lines(stations: pd.DataFrame, key: str, tolerance_m: float) -> pd.Series:
-    """A MultiLineString for each value of the column `key`."""
+def centre_lines(stations: Stations, key: str, tolerance_m: float) -> pd.Series:
+    """Draw a MultiLineString for each value of the column `key`, true to `tolerance_m`."""
     owners, names = pd.factorize(stations[key])
     stretch = run_numbers(stations["path"].to_numpy() * (len(names) + 1) + owners, owners < 0)
     # One station makes no line, and nor does a loop so small that simplifying would close it.

@@ -12,10 +12,11 @@ MIN_MAIN_PX = 150  # anything shorter is a branch
 MEETING_PX = 14
 HEADING_STATIONS = 15
 MIN_COSINE = 0.5
+FAR_APART_PX = 1e7
 
 
 def stroke_numbers(points_px: Points, paths: Array) -> Array:
-    """A number per station, shared by paths that run on into each other at junctions and gaps."""
+    """Number each station's stroke, which joins the paths that run on into each other."""
     paths, ends = pd.factorize(paths)[0], np.flatnonzero(is_path_end(paths))
     outwards = (points_px - rolling_mean(paths, points_px, HEADING_STATIONS))[ends] @ (1, 1j)
     a, b = KDTree(points_px[ends]).query_pairs(MEETING_PX, output_type="ndarray").T
@@ -27,23 +28,23 @@ def stroke_numbers(points_px: Points, paths: Array) -> Array:
         if cosines[pair] > MIN_COSINE and both[0] != both[1] and not {a[pair], b[pair]} & taken:
             taken |= {a[pair], b[pair]}
             pairs.append(both)
-    return np.asarray(
-        connected_groups(paths.max(initial=0) + 1, np.array(pairs, int).reshape(-1, 2))[paths]
-    )
+    links = np.array(pairs, int).reshape(-1, 2)
+    return np.asarray(connected_groups(paths.max(initial=0) + 1, links)[paths])
 
 
-def divided(points_px: Points, paths: Array, crack: Array) -> Array:
-    """In a long network, each main stroke is a crack, and the lesser ones go to the nearest.
+def split_networks(points_px: Points, paths: Array, crack: Array) -> Array:
+    """Renumber `crack` so that, in a long network, each main stroke is a crack of its own.
 
-    One id for a whole road would have no place and no direction.
+    The lesser strokes go to the nearest main one. One id for a whole road would have no place and
+    no direction.
     """
-    stroke = np.unique(
-        crack * (len(crack) + 1) + stroke_numbers(points_px, paths), return_inverse=True
-    )[1]
+    crack_and_stroke = crack * (len(crack) + 1) + stroke_numbers(points_px, paths)
+    _, stroke = np.unique(crack_and_stroke, return_inverse=True)
     long = np.bincount(crack)[crack] * SPACING_PX > LONGEST_WHOLE_PX
     main = long & (np.bincount(stroke)[stroke] * SPACING_PX >= MIN_MAIN_PX)
     lesser = ~main & np.isin(crack, crack[main])
-    apart = np.column_stack([points_px, 1e7 * crack])  # so that the nearest is of the same crack
+    # A third axis holds the cracks apart, so that the nearest main stroke is of the same crack.
+    apart = np.column_stack([points_px, FAR_APART_PX * crack])
     away_px, nearest = KDTree(apart[main]).query(apart[lesser])
     closest = pd.Series(away_px).groupby(stroke[lesser]).transform("idxmin").to_numpy(int)
     stroke[lesser] = stroke[main][nearest[closest]]
