@@ -9,7 +9,7 @@ import yaml
 from crackgeo.core.arrays import Array, Mask
 from crackgeo.core.errors import InputError
 from crackgeo.core.files import read_text
-from crackgeo.core.photo_files import open_photo
+from crackgeo.core.photo_files import explain_damage, open_photo
 from crackgeo.ml.datasets.examples import Box
 
 VOC_SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -66,7 +66,7 @@ def yolo_boxes(path: Path, classes: list[str], size_px: Array) -> list[Box]:
 
 def crack_mask(path: Path, size_px: Array) -> Mask:
     """Read a mask. Whatever is bright is crack, be it 1 or 255, but JPEG's faint noise is not."""
-    with open_photo(path) as picture:
+    with open_photo(path) as picture, explain_damage(path):
         levels = np.asarray(picture.convert("RGB") if picture.mode == "RGBA" else picture)
     if levels.shape[1::-1] != tuple(size_px):
         raise InputError(f"{path} is not the size of its photo. Export both at the same size.")
