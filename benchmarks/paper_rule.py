@@ -19,7 +19,7 @@ from scipy.spatial import KDTree
 from benchmarks.accuracy.changes import score_changes
 from crackgeo.change import ltccd, width_model
 from crackgeo.change.linking import BOX_PAD_PX, SAME_PLACE_PX
-from crackgeo.pipeline.store import Store, read_table
+from crackgeo.pipeline.store import Store
 from crackgeo.vectorize.stations import centre_lines, xy
 
 # These are the paper's least overlap, least growth of a box's area, and least widening.
@@ -61,7 +61,9 @@ def main():
     for variant, options in VARIANTS.items():
         rows = []
         for pair in pairwise(surveys):
-            stations = [read_table(store.survey_folder(one.key), "stations") for one in pair]
+            stations = [
+                store.artifacts.read_table(one.artifacts["detection"], "stations") for one in pair
+            ]
             found = find_changes(
                 *stations, pair[1].grid.gsd_m, (pair[1].date - pair[0].date).days, *options
             )

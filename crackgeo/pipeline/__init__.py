@@ -1,1 +1,1 @@
-"""One site: its working state, and the steps that bring it up to date."""
+"""A site's stored state, and the order of the steps that bring it up to date."""

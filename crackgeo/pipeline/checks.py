@@ -1,6 +1,7 @@
 """Find what is wrong with a site before any survey is processed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pyproj
 
@@ -11,12 +12,47 @@ from crackgeo.core.errors import InputError
 from crackgeo.core.orthomosaic import crs_of, open_raster
 from crackgeo.detect.runtime import Models
 from crackgeo.pipeline import intake
-from crackgeo.pipeline.records import SiteRecord
+from crackgeo.pipeline.records import FORMAT, SiteRecord
+from crackgeo.pipeline.steps import explain
 from crackgeo.pipeline.store import Store
 
 
+@dataclass(frozen=True)
+class Finding:
+    """What `check` says of one survey, or of the site as a whole."""
+
+    subject: str
+    message: str
+    ok: bool
+
+    def __str__(self) -> str:
+        return f"{'ok  ' if self.ok else 'FAIL'} {self.subject}: {self.message}"
+
+
+def with_remembered_surface(site: Site, record: SiteRecord) -> Site:
+    """A site that names no surface keeps the one that it was last run with."""
+    if record.surface and "surface" not in site.model_fields_set:
+        return site.model_copy(update={"surface": record.surface})
+    return site
+
+
+def require_model(site: Site) -> None:
+    if site.model and not site.model.exists():
+        raise InputError(f"The model {site.model} does not exist. Check its path.")
+    Models.find(site.surface, site.model, site.trust_model)
+
+
+def require_same_frame(site: Site, store: Store, record: SiteRecord) -> None:
+    new_crs = site.crs and record.crs and pyproj.CRS(site.crs) != pyproj.CRS(record.crs)
+    if new_crs or (site.reference and record.reference and site.reference != record.reference):
+        raise InputError(
+            f"The history in {store.folder} is in {record.crs}, fixed by {record.reference}. Keep "
+            "that 'crs' and 'reference', or move it with 'crackgeo backfill --redo frame'."
+        )
+
+
 def check_settings(site: Site, store: Store, record: SiteRecord) -> list[Survey]:
-    """Returns the surveys that are there now and not excluded."""
+    """Refuse a faulty catalog entry, and return the surveys that are there and not excluded."""
     if store.folder.is_relative_to(site.surveys) or site.surveys.is_relative_to(store.folder):
         raise InputError(
             f"Results in {store.folder} would mix with the surveys. Choose another --output."
@@ -28,40 +64,43 @@ def check_settings(site: Site, store: Store, record: SiteRecord) -> list[Survey]
             f"{site.surveys} holds no surveys. Each is a GeoTIFF in it, or a subfolder of photos."
         )
     # A mistyped name would silently leave a bad survey in, or a wrong date on one.
-    for name in {*site.exclude, *site.overrides, *filter(None, [site.reference])} - names:
+    if unknown := {*site.exclude, *site.overrides, *filter(None, [site.reference])} - names:
         raise InputError(
-            f"The catalog names a survey '{name}', but {site.surveys} has only: "
+            f"The catalog names a survey '{min(unknown)}', but {site.surveys} has only: "
             f"{', '.join(sorted(names))}. Correct the name or remove it."
         )
-    new_crs = site.crs and record.crs and pyproj.CRS(site.crs) != pyproj.CRS(record.crs)
-    if new_crs or (site.reference and record.reference and site.reference != record.reference):
-        raise InputError(
-            f"The history in {store.folder} is in {record.crs}, fixed by {record.reference}. Keep "
-            "that 'crs' and 'reference', or choose a new output folder to start again."
-        )
-    for path, kind in (
-        (site.area, POLYGONS),
-        (site.stable_ground, POLYGONS),
-        (site.centreline, LINES),
-    ):
+    drawings = (site.area, POLYGONS), (site.stable_ground, POLYGONS), (site.centreline, LINES)
+    for path, kind in drawings:
         if path:
             read_drawing(path, kind, "EPSG:4326")
     if site.dem:
         with open_raster(site.dem) as dem:
             crs_of(dem)
-    Models.find(site.surface, site.model, site.trust_model)
+    require_model(site)
     return [survey for survey in present if survey.name not in site.exclude]
 
 
-def check_surveys(site: Site, store: Store) -> Iterator[tuple[str, str, bool]]:
-    """Each survey's name, a description or its fault, and whether it looks fit to process."""
-    for survey in check_settings(site, store, store.load()):
+def check_site(site: Site, store: Store) -> Iterator[Finding]:
+    """Describe each survey or its fault, and name any damaged stored file. It writes nothing."""
+    try:
+        record = store.load()
+        site = with_remembered_surface(site, record)
+        surveys = check_settings(site, store, record)
+        require_same_frame(site, store, record)
+    except InputError as error:
+        yield Finding("site", explain(error), ok=False)
+        return
+    for survey in surveys:
+        name = intake.printable(survey.name)
         try:
+            intake.require_readable_names(survey)
             size = f" of {len(survey.files)} photos" if survey.kind == "flight" else ""
-            yield (
-                survey.name,
-                f"{survey.kind}{size}, {intake.own_crs(survey)}, {date_of(survey, site)}",
-                True,
-            )
-        except InputError as error:
-            yield survey.name, str(error), False
+            text = f"{survey.kind}{size}, {intake.own_crs(survey)}, {date_of(survey, site)}"
+        except Exception as error:
+            yield Finding(name, explain(error), ok=False)
+        else:
+            yield Finding(name, text, ok=True)
+    for artifact in record.artifacts() if record.format == FORMAT else ():
+        for path in store.artifacts.damaged_files(artifact, refresh=False)[:1]:
+            text = f"{path} is missing or damaged. Restore it, or run the site to remake it."
+            yield Finding("site", text, ok=False)

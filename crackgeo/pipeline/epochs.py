@@ -1,63 +1,92 @@
-"""Step 5 for one survey. A chapter depends on the surveys up to its own, and on nothing later."""
+"""Compare a survey with those before it. Every call into `crackgeo.change` is in this module.
 
+An epoch is one survey's step of the history. It depends on the surveys up to its own, and on
+nothing later. The functions here take that history: the surveys in order, ending with the epoch's.
+"""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import accumulate
+from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
+import pandas as pd
 
+from crackgeo.catalog.sites import Site
 from crackgeo.change.history import next_epoch, nothing_known
 from crackgeo.change.linking import on_traced_line
 from crackgeo.change.look_back import Archive
 from crackgeo.change.registry import Registry
+from crackgeo.change.resurfacing import new_baseline
 from crackgeo.change.visit import EpochInputs
-from crackgeo.core.files import short_digest
-from crackgeo.pipeline.process import RunContext
+from crackgeo.core.fields import GroundField
+from crackgeo.pipeline.artifacts import Artifact, Artifacts, Recipe, Tables
+from crackgeo.pipeline.context import RunContext
+from crackgeo.pipeline.placement import on_same_surface
+from crackgeo.pipeline.process import field_digest
 from crackgeo.pipeline.quality import WARN_ALIGNMENT_PX
 from crackgeo.pipeline.records import SurveyRecord
-from crackgeo.pipeline.store import read_table, write_tables
 
 MIN_MOVEMENT_PX = 2
 MOVEMENT_IN_ERRORS = 15  # of the median: errors of terrain, at trees and margins, have a long tail
+REGISTRIES = ("crack-ids.parquet", "area-ids.parquet")
+NOWHERE_M = -1e9  # a place at which no survey will ever show a crack
 
 
-def keys(surveys: list[SurveyRecord]) -> list[str]:
-    chain = accumulate(
-        surveys, lambda key, s: short_digest(key, s.key, s.date, s.revision), initial=""
-    )
-    return list(chain)[1:]
+def is_baseline(history: list[SurveyRecord], site: Site) -> bool:
+    """Say whether the last survey is the first of its surface, with nothing to be compared to."""
+    return not on_same_surface(site, history[-1], history[:-1])
 
 
-def movement_limit_m(pair: list[SurveyRecord]) -> float | None:
-    """None if either fits loosely: its terrain is then wrong by enough to look like movement."""
-    gsd_m = max(one.grid.gsd_m for one in pair)
-    error_m = max(one.alignment_error_m or 0 for one in pair)
-    if error_m > WARN_ALIGNMENT_PX * gsd_m:
-        return None
-    looseness = max(error_m / gsd_m, 1) ** 2  # past a pixel, the tail outgrows the median
-    return max(MIN_MOVEMENT_PX * gsd_m, MOVEMENT_IN_ERRORS * looseness * error_m)
+def epoch_inputs(history: list[SurveyRecord], site: Site) -> dict[str, str]:
+    """An epoch that was made from other inputs than these is out of date."""
+    *earlier, survey = history
+    inputs = {
+        "previous": earlier[-1].artifacts["epoch"].key if earlier else "",
+        "detection": survey.artifacts["detection"].key,
+        "date": str(survey.date),
+    }
+    return inputs | {"surface": "new"} if earlier and is_baseline(history, site) else inputs
 
 
-def write(surveys: list[SurveyRecord], setting: RunContext) -> None:
-    """The chapter of the last of `surveys`. The others must have theirs."""
-    store, (*earlier, survey) = setting.store, surveys
-    *before_keys, key = keys(surveys)
-    before = nothing_known()
+def compare(
+    history: list[SurveyRecord], ids: Artifact | None, context: RunContext
+) -> tuple[SurveyRecord, Artifact]:
+    """Return the last survey with its epoch, and the registries with any ids that it gave.
+
+    The earlier surveys must have their epochs.
+    """
+    (*earlier, survey), artifacts = history, context.store.artifacts
+    epoch = context.recipe("epoch", epoch_inputs(history, context.site)).artifact()
+    comparable = on_same_surface(context.site, survey, history)
+    before = artifacts.read_tables(earlier[-1].artifacts["epoch"]) if earlier else nothing_known()
+    with next_registries(ids, epoch.key, artifacts) as (new_ids, paths):
+        continue_from = partial(make_epoch, comparable, [*map(Registry, paths)], context)
+        if earlier and is_baseline(history, context.site):
+            tables = new_baseline(before, continue_from)
+        else:
+            tables = continue_from(before)
+    artifacts.write_tables(epoch, tables)
+    return survey.with_artifacts(epoch), new_ids
+
+
+def make_epoch(
+    surveys: list[SurveyRecord], registries: list[Registry], context: RunContext, before: Tables
+) -> Tables:
+    """Make the tables of the last of `surveys`, which all show the same surface."""
+    (*earlier, survey), site, artifacts = surveys, context.site, context.store.artifacts
+    detected = artifacts.read_tables(survey.artifacts["detection"])
+    stations = detected["stations"].assign(traced_at=-1)
     if earlier:
-        before = {name: read_table(store.epoch_folder(before_keys[-1]), name) for name in before}
-    stations, boxes = (
-        read_table(store.survey_folder(survey.key), n) for n in ("stations", "boxes")
-    )
-    *pictures, today = (store.imagery(one, setting.crs) for one in surveys)
-    site, stations["traced_at"] = setting.site, -1
-    if earlier:
-        last = read_table(store.survey_folder(earlier[-1].key), "stations")
-        stations.loc[on_traced_line(stations, last, survey.grid.gsd_m), "traced_at"] = (
-            len(earlier) - 1
-        )
-    visit = EpochInputs(
+        last = artifacts.read_table(earlier[-1].artifacts["detection"], "stations")
+        traced_before = on_traced_line(stations, last, survey.grid.gsd_m)
+        stations.loc[traced_before, "traced_at"] = len(earlier) - 1
+    inputs = EpochInputs(
         stations=stations,
-        boxes=gpd.GeoDataFrame(boxes),
-        footprint=today.footprint,
+        boxes=gpd.GeoDataFrame(detected["boxes"]),
+        footprint=survey.footprint,
         date=survey.date,
         gsd_m=survey.grid.gsd_m,
         alignment_error_m=max(one.alignment_error_m or 0 for one in surveys[-2:]),
@@ -67,7 +96,48 @@ def write(surveys: list[SurveyRecord], setting: RunContext) -> None:
         surface=site.surface,
         rules=site.ltccd,
     )
-    archive = Archive(survey.name, today, pictures, setting.models, site.may_move)
-    look = partial(archive.look, setting.pool)
-    registries = (Registry(store.state / f"{kind}-ids.parquet") for kind in ("crack", "area"))
-    write_tables(store.epoch_folder(key), next_epoch(before, visit, look, *registries))
+    *past, today = map(context.imagery, surveys)
+    archive = Archive(survey.name, today, past, context.models, site.may_move)
+    return next_epoch(before, inputs, partial(archive.look, context.pool), *registries)
+
+
+def movement_limit_m(pair: list[SurveyRecord]) -> float | None:
+    """Return the least movement that can be told between two surveys.
+
+    It is None if either fits loosely, as its terrain is then wrong by enough to look like movement.
+    """
+    gsd_m = max(one.grid.gsd_m for one in pair)
+    error_m = max(one.alignment_error_m or 0 for one in pair)
+    if error_m > WARN_ALIGNMENT_PX * gsd_m:
+        return None
+    looseness = max(error_m / gsd_m, 1) ** 2  # past a pixel, the tail outgrows the median
+    return max(MIN_MOVEMENT_PX * gsd_m, MOVEMENT_IN_ERRORS * looseness * error_m)
+
+
+@contextmanager
+def next_registries(
+    ids: Artifact | None, cause: str, artifacts: Artifacts
+) -> Iterator[tuple[Artifact, list[Path]]]:
+    """Yield a new artifact that is a copy of the id registries, and its files, to be changed.
+
+    The old one is never written to, so ids change meaning only when the site record is saved.
+    """
+    inputs = {"previous": ids.key if ids else "", "cause": cause}
+    new_ids = Recipe(step="ids", version=1, inputs=inputs, settings={}).artifact()
+    with artifacts.making(new_ids) as folder:
+        for name in REGISTRIES:
+            (folder / name).unlink(missing_ok=True)  # left by a trial, or by a killed run
+            if ids and (artifacts.folder(ids) / name).exists():
+                shutil.copyfile(artifacts.folder(ids) / name, folder / name)
+        yield new_ids, [folder / name for name in REGISTRIES]
+
+
+def move_ids(ids: Artifact, shift: GroundField | None, artifacts: Artifacts) -> Artifact:
+    """Carry the registries into a new frame. If the `shift` is unknown, no old id is used again."""
+    with next_registries(ids, f"frame {field_digest(shift)}", artifacts) as (new_ids, paths):
+        for path in filter(Path.exists, paths):
+            places = pd.read_parquet(path)
+            xy_m = places[["x", "y"]].to_numpy(float)
+            places[["x", "y"]] = xy_m + shift(xy_m) if shift else np.full_like(xy_m, NOWHERE_M)
+            places.to_parquet(path)
+    return new_ids

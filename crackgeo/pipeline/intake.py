@@ -1,35 +1,64 @@
 """Look a survey over before any heavy work: its files, its place and its pixel size."""
 
-from crackgeo.catalog.surveys import Survey
+from pathlib import PurePosixPath
+from typing import Literal
+
+from crackgeo.catalog.sites import Site
+from crackgeo.catalog.surveys import PHOTO_SUFFIXES, RASTER_SUFFIXES, Survey, date_of
 from crackgeo.core.errors import InputError
-from crackgeo.core.files import file_digest
 from crackgeo.core.frames import utm_zone
-from crackgeo.core.orthomosaic import natural_crs
+from crackgeo.core.orthomosaic import natural_crs, open_raster
 from crackgeo.patches.tiled import imagery_files, open_rasters
 from crackgeo.photogrammetry.photos import Photos
-from crackgeo.pipeline.records import FileRecord
+from crackgeo.pipeline.artifacts import FileRecord
+from crackgeo.pipeline.records import Delivery
 
 COARSEST_GSD_M = 0.1
 FINEST_GSD_M = 0.0001
+MIN_REFERENCE_PX = 128  # the side of the smallest square on which enough tie points can be found
+
+FileState = Literal["unchanged", "partly archived", "corrected"]
 
 
-def file_records(survey: Survey, remembered: dict[str, FileRecord]) -> dict[str, FileRecord]:
-    """Contents decide whether a survey changed, so copying or moving it changes nothing."""
-    records = {}
+def printable(text: str) -> str:
+    """Escape the bytes of a file name that is not UTF-8, which could not be stored or shown."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def require_readable_names(survey: Survey) -> None:
+    for path in survey.inputs():
+        if printable(str(path)) != str(path):
+            raise InputError(f"{path} has a name that is not UTF-8 text. Rename it.")
+
+
+def read_delivery(survey: Survey, site: Site, remembered: Delivery | None) -> Delivery:
+    """Date a survey and digest its files. Contents count, so copying a survey changes nothing."""
+    require_readable_names(survey)
+    files = {}
     for path in survey.inputs():
         name = path.relative_to(survey.path.parent).as_posix()
         try:
-            stat, old = path.stat(), remembered.get(name)
-            if old is None or (old.size, old.modified_ns) != (stat.st_size, stat.st_mtime_ns):
-                old = FileRecord(
-                    size=stat.st_size, modified_ns=stat.st_mtime_ns, digest=file_digest(path)
-                )
+            files[name] = FileRecord.of(path, remembered.files.get(name) if remembered else None)
         except OSError as error:
             raise InputError(
                 f"{path} cannot be read: {error.strerror}. Check it, and run again."
             ) from error
-        records[name] = old
-    return records
+    return Delivery(name=survey.name, date=date_of(survey, site), files=files)
+
+
+def removed_files(now: Delivery, before: Delivery) -> list[str]:
+    present = set(now.contents)
+    return [name for name, file in before.files.items() if file.digest not in present]
+
+
+def compare_files(now: Delivery, before: Delivery) -> FileState:
+    """Missing images mean that archiving has begun. A sidecar removed alone is a correction."""
+    if not set(now.contents) <= set(before.contents):
+        return "corrected"
+    removed = {PurePosixPath(name).suffix.lower() for name in removed_files(now, before)}
+    if removed & {*PHOTO_SUFFIXES, *RASTER_SUFFIXES, ".png"}:
+        return "partly archived"
+    return "corrected" if removed else "unchanged"
 
 
 def require_fine_enough(survey: Survey, gsd_m: float) -> None:
@@ -41,10 +70,28 @@ def require_fine_enough(survey: Survey, gsd_m: float) -> None:
         )
 
 
+def require_usable_raster(survey: Survey, crs: str) -> None:
+    """Refuse a raster that no other could be aligned to. As the reference, it would fail them."""
+    source = open_rasters(survey, crs)
+    require_fine_enough(survey, source.grid.gsd_m)
+    side_px = source.footprint.area**0.5 / source.grid.gsd_m
+    if 0 < side_px < MIN_REFERENCE_PX:
+        raise InputError(
+            f"{survey.path} is only about {side_px:.0f} pixels across, which is too small to "
+            "compare. Put the full orthomosaic there."
+        )
+    with open_raster(imagery_files(survey)[0]) as raster:
+        if raster.count == 1 and raster.dtypes[0].startswith(("float", "int")):
+            raise InputError(
+                f"{survey.path} has one band of {raster.dtypes[0]}, so it is taken for an "
+                "elevation model. Put the orthomosaic there, as 8-bit or 16-bit imagery."
+            )
+
+
 def own_crs(survey: Survey) -> str:
-    """The frame that this survey would give a site. Fails for one that cannot be processed."""
+    """Return the CRS that this survey would give a site, or refuse one that cannot be processed."""
     if survey.kind == "flight":
         return utm_zone(*Photos.of(survey).lon_lat())
     crs = natural_crs(imagery_files(survey)[0])
-    require_fine_enough(survey, open_rasters(survey, crs).grid.gsd_m)
+    require_usable_raster(survey, crs)
     return crs

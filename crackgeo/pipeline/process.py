@@ -1,133 +1,119 @@
-"""Steps 1 to 4 for one survey: place it and write its patches, then detect and join its cracks."""
+"""The steps that one survey takes alone: write its aligned patches, and find its cracks."""
 
+import hashlib
 import shutil
-from dataclasses import dataclass
-from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import shapely
 
-from crackgeo.catalog.drawings import POLYGONS, read_drawing
-from crackgeo.catalog.sites import Ltccd, Site
 from crackgeo.catalog.surveys import Survey
 from crackgeo.core.fields import GroundField
 from crackgeo.core.files import short_digest
 from crackgeo.core.frames import require_true_scale
 from crackgeo.core.pictures import Source
-from crackgeo.core.workers import Pool
-from crackgeo.coregister.alignment import align
 from crackgeo.detect.patches import detect_survey
-from crackgeo.detect.runtime import Models
 from crackgeo.patches.rectify import rectify
 from crackgeo.patches.tiled import open_rasters
 from crackgeo.photogrammetry import terrain
 from crackgeo.photogrammetry.flight import Flight
 from crackgeo.photogrammetry.solving import solve_flight
 from crackgeo.pipeline import quality
+from crackgeo.pipeline.artifacts import write_parquet
+from crackgeo.pipeline.context import RunContext
 from crackgeo.pipeline.intake import require_fine_enough
-from crackgeo.pipeline.records import PlacedSurvey, SurveyManifest, SurveyRecord
-from crackgeo.pipeline.store import Store, write_tables
+from crackgeo.pipeline.placement import Placement
+from crackgeo.pipeline.quality import Remark
+from crackgeo.pipeline.records import Delivery, SurveyRecord
 from crackgeo.vectorize.assemble import assemble_cracks
 from crackgeo.vectorize.stations import select_stations, xy
 
 TERRAIN = "terrain.npz"
 
 
-@dataclass(frozen=True)
-class RunContext:
-    """Everything about a site that a survey is processed with."""
-
-    site: Site
-    store: Store
-    crs: str
-    models: Models
-    pool: Pool
-
-    def described(self) -> str:
-        files = {name: getattr(self.site, name) for name in ("dem", "area", "stable_ground")}
-        named = [f"{name} {path.name}" for name, path in files.items() if path]
-        rules = [
-            f"{name} {value}"
-            for name, value in self.site.ltccd
-            if value != Ltccd.model_fields[name].default
-        ]
-        return ", ".join([f"crackgeo {version('crackgeo')}", self.site.surface, *named, *rules])
-
-    def polygon(self, path: Path | None) -> shapely.Geometry | None:
-        return path and read_drawing(path, POLYGONS, self.crs)
-
-
-def opened(survey: Survey, setting: RunContext) -> tuple[Source, list[quality.Finding]]:
+def open_survey(survey: Survey, context: RunContext) -> tuple[Source, list[Remark]]:
+    """Open an orthomosaic, or solve a flight, so that any tile of its ground can be drawn."""
+    source: Source
     if survey.kind == "orthomosaic":
-        return open_rasters(survey, setting.crs), []
-    solved = solve_flight(survey, setting.crs, setting.site.dem, setting.pool)
-    return solved.flight, quality.of_flight(survey, solved)
-
-
-def place(
-    survey: Survey, arrival: SurveyManifest, anchors: list[SurveyRecord], setting: RunContext
-) -> PlacedSurvey:
-    """`anchors` are the placed surveys to align to, most trusted first."""
-    site, store, crs, pool = setting.site, setting.store, setting.crs, setting.pool
-    area, stable = setting.polygon(site.area), setting.polygon(site.stable_ground)
-    source, findings = opened(survey, setting)
+        source, remarks = open_rasters(survey, context.crs), []
+    else:
+        solved = solve_flight(survey, context.crs, context.site.dem, context.pool)
+        source, remarks = solved.flight, quality.assess_flight(survey, solved)
     require_fine_enough(survey, source.grid.gsd_m)
-    placement, error_m = GroundField.no_shift(), None
-    placed = {anchor.name: store.imagery(anchor, crs) for anchor in anchors}
-    if placed:
-        alignment = align(source, [*placed.values()], stable, site.may_move, pool, survey.name)
-        placement, error_m = alignment.placement, alignment.error_m
-    require_true_scale(crs, source.grid.west_m, source.grid.north_m)
+    return source, remarks
 
-    heights = source.terrain.seen_through(placement) if isinstance(source, Flight) else None
-    # Patches are reused after a crash only if everything that shaped them is the same.
-    shape = [field.values.tobytes() for field in (placement, heights) if field]
-    key = short_digest(survey.name, *arrival.contents, crs, source.grid, area and area.wkb, *shape)
-    folder = store.imagery_folder(survey.name, key)
-    imagery = rectify(source, placement, area, folder, crs, pool, survey.name)
-    if heights:
-        heights.save(folder / TERRAIN)
-    findings += quality.of_imagery(imagery, error_m, area, anchors[0] if anchors else None)
-    findings += quality.of_repeats(imagery, placed)
-    return PlacedSurvey(
-        **dict(arrival),
-        imagery_key=key,
-        quality="warn" if any(warns for warns, _ in findings) else "pass",
-        reason=" ".join(text for _, text in findings) or None,
+
+def field_digest(field: GroundField | None) -> str:
+    return hashlib.sha256(field.values.tobytes()).hexdigest()[:12] if field else ""
+
+
+def write_imagery(
+    source: Source,
+    delivery: Delivery,
+    placement: Placement,
+    remarks: list[Remark],
+    context: RunContext,
+) -> SurveyRecord:
+    """Write a survey's patches in the site's frame, and judge their quality."""
+    require_true_scale(context.crs, source.grid.west_m, source.grid.north_m)
+    name, shift, area = delivery.name, placement.shift, context.polygon(context.site.area)
+    heights = source.terrain.seen_through(shift) if isinstance(source, Flight) else None
+    inputs = {
+        "files": short_digest(name, *delivery.contents),
+        "grid": short_digest(context.crs, source.grid),
+        "placement": field_digest(shift),
+        "terrain": field_digest(heights),
+    }
+    artifact = context.recipe("imagery", inputs).artifact(f"imagery/{name}-")
+    with context.store.artifacts.making(artifact) as folder:
+        imagery = rectify(source, shift, area, folder, context.crs, context.pool, name)
+        if heights:
+            heights.save(folder / TERRAIN)
+
+    anchors = placement.anchors
+    remarks = [
+        *remarks,
+        *placement.remarks,
+        *quality.assess_imagery(imagery, placement.error_m, area, anchors[0] if anchors else None),
+        *quality.find_repeat(imagery, {one.name: context.imagery(one) for one in anchors}),
+    ]
+    centre_m = shapely.get_coordinates(imagery.footprint.centroid)
+    return SurveyRecord(
+        name=name,
+        date=delivery.date,
+        files=delivery.files,
+        artifacts={"imagery": artifact},
+        quality="warn" if any(remark.is_warning for remark in remarks) else "pass",
+        reason=" ".join(remark.text for remark in remarks) or None,
         grid=imagery.grid,
         footprint_wkb=(imagery.footprint if area is None else imagery.footprint & area).wkb_hex,
-        alignment_error_m=error_m,
-        settings=setting.described(),
+        alignment_error_m=placement.error_m,
+        offset_m=float(np.linalg.norm(shift(centre_m))),
+        anchors=[one.name for one in anchors],
     )
 
 
-def find_cracks(survey: PlacedSurvey, setting: RunContext) -> SurveyRecord:
-    """It needs only the patches, so it can be redone after the photos are archived."""
-    models, dem, imagery = (
-        setting.models,
-        setting.site.dem,
-        setting.store.imagery(survey, setting.crs),
-    )
+def find_cracks(survey: SurveyRecord, context: RunContext) -> SurveyRecord:
+    """Add the detection artifact, with its tables `stations` and `boxes`.
+
+    It needs only the patches, so it can be redone after the photos have been archived.
+    """
+    models, artifacts, imagery = context.models, context.store.artifacts, context.imagery(survey)
     heights = None
     if (imagery.folder / TERRAIN).exists():
         heights = GroundField.load(imagery.folder / TERRAIN)
-    elif dem:
-        heights = terrain.from_dem(dem, setting.crs, imagery.footprint)
-    key = short_digest(
-        survey.imagery_key,
-        models.name,
-        models.cuda,
-        version("crackgeo"),
-        heights and heights.values.tobytes(),
-    )
-    folder = setting.store.survey_folder(key)
-    scratch = folder.with_name(f"partial-{key}")
-    ridges, boxes = detect_survey(imagery, models, scratch, setting.pool, survey.name)
-
-    stations = assemble_cracks(ridges, boxes, imagery.grid.patch(0, 0), models)
-    stations = select_stations(stations, shapely.contains_xy(imagery.footprint, *xy(stations).T))
-    stations["z"] = heights(xy(stations))[:, 0] if heights else np.nan
-    write_tables(folder, {"stations": stations, "boxes": boxes})
-    shutil.rmtree(scratch)
-    return SurveyRecord(**{**dict(survey), "key": key, "model": models.name})
+    elif context.site.dem:
+        heights = terrain.from_dem(context.site.dem, context.crs, imagery.footprint)
+    inputs = {"imagery": survey.artifacts["imagery"].key, "terrain": field_digest(heights)}
+    device = "cuda" if models.cuda else "cpu"
+    artifact = context.recipe("detection", inputs, device=device).artifact()
+    if not artifacts.is_intact(artifact):
+        with artifacts.making(artifact) as folder:
+            batches = folder / ".batches"  # finished ones are kept here, in case of a kill
+            ridges, boxes = detect_survey(imagery, models, batches, context.pool, survey.name)
+            stations = assemble_cracks(ridges, boxes, imagery.grid.patch(0, 0), models)
+            inside = shapely.contains_xy(imagery.footprint, *xy(stations).T)
+            stations = select_stations(stations, inside)
+            stations["z"] = heights(xy(stations))[:, 0] if heights else np.nan
+            write_parquet(folder, {"stations": stations, "boxes": boxes})
+            shutil.rmtree(batches)
+    return survey.with_artifacts(artifact)

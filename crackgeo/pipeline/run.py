@@ -1,160 +1,178 @@
-"""Bring one site up to date. Each step does nothing if its work is already done."""
+"""Bring one site up to date. A step is taken only if its work is not already done."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
 
-from crackgeo.catalog.sites import Site
-from crackgeo.catalog.surveys import Survey, date_of
-from crackgeo.core.errors import ClusterError, InputError, PlacementError
+from crackgeo.core.errors import ClusterError, InputError, PlacementError, explain_disk_errors
 from crackgeo.core.files import short_digest
-from crackgeo.core.workers import Pool
-from crackgeo.detect.runtime import Models
-from crackgeo.pipeline import epochs, intake
-from crackgeo.pipeline.checks import check_settings
-from crackgeo.pipeline.process import RunContext, find_cracks, place
-from crackgeo.pipeline.publication import publish, write_index
-from crackgeo.pipeline.records import Failure, SurveyManifest, SurveyRecord
-from crackgeo.pipeline.store import Store
-
-Result = TypeVar("Result")
+from crackgeo.pipeline import intake
+from crackgeo.pipeline.checks import require_same_frame
+from crackgeo.pipeline.placement import on_same_surface, preceding
+from crackgeo.pipeline.publication import publish
+from crackgeo.pipeline.records import Delivery, Failure, SurveyRecord
+from crackgeo.pipeline.state import SiteState
+from crackgeo.pipeline.steps import Step, StepRunner, explain, run_directly
 
 
-class Step(Protocol):
-    def __call__(self, kind: str, subject: str, work: Callable[[], Result]) -> Result: ...
+class SiteRun(SiteState):
+    """An ordinary run, in which each survey takes effect as soon as it is done, or fails alone."""
 
-
-def directly(kind: str, subject: str, work: Callable[[], Result]) -> Result:
-    return work()
-
-
-class SiteRun:
-    """Make and use it while holding `store.lock()`."""
-
-    def __init__(self, site: Site, store: Store, pool: Pool, settle_s: float = 0) -> None:
-        """A survey with a file newer than `settle_s` may still be copying, and is left alone."""
-        self.site, self.store, self.pool = site, store, pool
-        self.record = store.load()
-        found = check_settings(site, store, self.record)
-        self.copying = [s.name for s in found if settle_s and s.quiet_s() < settle_s]
-        self.present = [survey for survey in found if survey.name not in self.copying]
-        here = {survey.name for survey in found}
-        self.record.failures = {
-            n: f for n, f in self.record.failures.items() if n in here and f.lasts_while
-        }
-        for name in site.overrides.keys() & self.record.surveys.keys():
-            self.amend(name, date=site.overrides[name].date)
-
-    @cached_property
-    def models(self) -> Models:
-        models = Models.find(self.site.surface, self.site.model, self.site.trust_model)
-        return replace(models, cuda=self.pool.cuda)
-
-    @property
-    def surveys(self) -> list[SurveyRecord]:
-        """In the history's order. One whose files are gone stays; only `exclude` withdraws it."""
-        included = (r for r in self.record.surveys.values() if r.name not in self.site.exclude)
-        return sorted(included, key=lambda record: (record.date, record.name))
-
-    def bring_up_to_date(self, step: Step = directly) -> Path | None:
-        """Returns the GeoPackage that was written, if any. `step` is told of each piece of work."""
-        # A survey that matched nothing gets another try once the others are placed.
-        while waiting := self.waiting():
-            for survey, arrival in waiting:
-                step("process", survey.name, partial(self.process, survey, arrival))
-        for record in self.uncompared():
-            step("compare", record.name, partial(self.compare, record))
-        return step("publish", self.store.name, self.publish)
-
-    def amend(self, name: str, **changes: object) -> None:
-        self.record.surveys[name] = self.record.surveys[name].model_copy(update=changes)
-
-    def setting(self, crs: str | None = None) -> RunContext:
-        return RunContext(
-            self.site, self.store, crs or str(self.record.crs), self.models, self.pool
-        )
-
-    def circumstances(self, arrival: SurveyManifest) -> str:
-        others = [record.key for record in self.surveys]
-        return short_digest(*arrival.contents, self.site.stable_ground, self.site.surface, *others)
-
-    def waiting(self) -> list[tuple[Survey, SurveyManifest]]:
-        """Surveys that are new, changed or worth another try: the reference first, then by date."""
-        work = []
-        for survey in self.present:
-            known, failure = (
-                self.record.surveys.get(survey.name),
-                self.record.failures.get(survey.name),
-            )
-            if failure and not failure.lasts_while:
-                continue
-            earlier = (failure and failure.arrival) or known
-            try:
-                files = intake.file_records(survey, earlier.files if earlier else {})
-                date = date_of(survey, self.site)
-                # Fewer photos mean that archiving has begun, not that the survey was corrected.
-                if known and {file.digest for file in files.values()} <= set(known.contents):
-                    self.amend(survey.name, files=known.files | files, date=date)
-                    self.record.failures.pop(survey.name, None)
-                    continue
-                arrival = SurveyManifest(name=survey.name, date=date, files=files)
-            except InputError as error:
-                self.record.failures[survey.name] = Failure(reason=str(error))
-                continue
-            if not failure or failure.lasts_while != self.circumstances(arrival):
-                work.append((survey, arrival))
+    def bring_up_to_date(self, run_step: StepRunner = run_directly) -> Path | None:
+        """Take every step that is due, and return the GeoPackage that was written, if any."""
+        self.take_stock()
+        self.record.surface = self.site.surface
         self.store.save(self.record)
-        return sorted(
-            work, key=lambda job: (job[0].name != self.site.reference, job[1].date, job[0].name)
+        unreported = dict(self.record.failures)
+        while steps := self.waiting():
+            self.attempt(steps[0], run_step)
+            unreported.pop(steps[0].subject, None)
+        for name, failure in unreported.items():  # so that each failed survey has a failed step
+            self.report(Step("process", name), failure, run_step)
+        self.require_usable(self.surveys)
+        while surveys := self.uncompared():
+            self.attempt(Step("compare", surveys[0].name), run_step)
+        return run_step(Step("publish", self.store.name), partial(publish, self))
+
+    def plan(self) -> list[Step]:
+        """List the steps that a run would take if none failed."""
+        self.take_stock()
+        steps = self.waiting()
+        dates = {survey.name: survey.date for survey in self.surveys}
+        changed = {survey.name for survey in self.uncompared()}
+        for step in steps:
+            if delivery := self.readable_delivery(step.subject):
+                dates[step.subject] = delivery.date
+            changed.add(step.subject)
+        order = sorted(dates, key=lambda name: (dates[name], name))
+        first = min((order.index(name) for name in changed & set(order)), default=len(order))
+        comparisons = [Step("compare", name) for name in order[first:]]
+        return [*steps, *comparisons, Step("publish", self.store.name)]
+
+    def take_stock(self) -> None:
+        """Note what has become of the surveys' files, and forget the failures that may pass."""
+        require_same_frame(self.site, self.store, self.record)
+        here = {*self.present, *self.copying}
+        failures = self.record.failures.items()
+        self.record.failures = {n: one for n, one in failures if n in here and one.lasts_while}
+        for survey in self.surveys:
+            delivery = self.readable_delivery(survey.name)
+            if delivery and (state := self.file_state(survey)) != "corrected":
+                same = {n: file for n, file in delivery.files.items() if n in survey.files}
+                files = delivery.files if state == "unchanged" else survey.files | same
+                self.amend(survey.name, date=delivery.date, files=files)
+                if not self.imagery_fault(survey):
+                    self.record.failures.pop(survey.name, None)
+        self.require_usable(
+            survey
+            for survey in self.surveys
+            if self.file_state(survey) in (None, "partly archived")
+            and survey.name not in self.copying
         )
 
-    def process(self, survey: Survey, arrival: SurveyManifest) -> None:
-        """Place one survey and find its cracks, or record why not."""
-        anchors = [other for other in self.surveys if other.name != survey.name]
-        anchors.sort(
-            key=lambda other: (other.name != self.record.reference, abs(other.date - arrival.date))
-        )
+    def readable_delivery(self, name: str) -> Delivery | None:
+        """If it cannot be read, the survey's own step will fail with the reason."""
         try:
-            for twin in (other for other in anchors if other.contents == arrival.contents):
-                raise InputError(
-                    f"{survey.path} is a copy of the survey {twin.name}. Remove it or, if it was "
-                    f"renamed, add {twin.name} to 'exclude' in the catalog."
-                )
-            if not anchors and self.site.reference not in (None, survey.name, *self.record.surveys):
-                raise InputError(f"It waits for the 'reference' survey, {self.site.reference}.")
-            own_crs = intake.own_crs(survey)
-            crs = self.record.crs or self.site.crs or own_crs
-            placed = place(survey, arrival, anchors, self.setting(crs))
-            self.record.surveys[survey.name] = find_cracks(placed, self.setting(crs))
+            return self.delivery(name)
+        except Exception:
+            return None
+
+    def waiting(self) -> list[Step]:
+        """List the surveys that must be processed or detected: the reference first, then by date.
+
+        One that matched nothing gets another try, last, whenever the others have changed.
+        """
+        steps, reference = [], self.site.reference or self.record.reference
+        for name in self.present:
+            failure, delivery = self.record.failures.get(name), self.readable_delivery(name)
+            if failure and (
+                not delivery or failure.lasts_while in (None, self.retry_key(delivery))
+            ):
+                continue
+            if note := self.reason_to_process(name) if delivery else "it cannot be read":
+                order = bool(failure), name != reference, str(delivery and delivery.date), name
+                steps.append((order, Step("process", name, note)))
+        ordered = [step for _, step in sorted(steps, key=lambda pair: pair[0])]
+        for survey in self.surveys:
+            damaged = self.damaged_files(survey.artifacts["detection"])
+            if damaged and not self.imagery_fault(survey):
+                ordered.append(Step("detect", survey.name, f"{damaged[0]} is missing or damaged"))
+        return ordered
+
+    def reason_to_process(self, name: str) -> str | None:
+        if (survey := self.record.surveys.get(name)) is None:
+            return "it is new"
+        state = intake.compare_files(self.delivery(name), survey)
+        if state == "corrected":
+            return "its files have changed"
+        if state == "unchanged":
+            return self.imagery_fault(survey) or self.reason_to_realign(survey)
+        return None
+
+    def reason_to_realign(self, survey: SurveyRecord) -> str | None:
+        """A survey is aligned again when an earlier one arrives, as if they had come in order.
+
+        That must not slip in a new model or setting, which only a backfill applies.
+        """
+        others = [other for other in self.surveys if other.name != survey.name]
+        earlier = preceding(
+            survey, on_same_surface(self.site, survey, others), self.record.reference
+        )
+        late = [
+            o.name for o in earlier if o.name not in survey.anchors and not self.imagery_fault(o)
+        ]
+        made = survey.artifacts["imagery"], survey.artifacts["detection"]
+        if late and not any(map(self.context().changed_settings, made)):
+            return f"{late[0]} arrived after it"
+        return None
+
+    def retry_key(self, delivery: Delivery) -> str:
+        """Digest all that could make a survey align which did not before."""
+        site = self.site
+        others = (survey.artifacts["imagery"].key for survey in self.surveys)
+        settings = site.surface, site.stable_ground, site.resurfaced, delivery.date
+        return short_digest(*delivery.contents, *settings, *others)
+
+    def attempt(self, step: Step, run_step: StepRunner) -> None:
+        """Take one step, and save the site record with its result or with why it failed."""
+        name = step.subject
+        try:
+            run_step(step, work_of(self, step))
         except ClusterError:
             raise
-        except InputError as error:
-            lasts_while = self.circumstances(arrival) if isinstance(error, PlacementError) else None
-            self.record.failures[survey.name] = Failure(
-                reason=str(error), arrival=arrival, lasts_while=lasts_while
+        except Exception as error:
+            delivery = self.readable_delivery(name)
+            lasting = delivery and isinstance(error, PlacementError)
+            self.record.failures[name] = Failure(
+                reason=explain(error),
+                delivery=delivery,
+                lasts_while=self.retry_key(delivery) if delivery and lasting else None,
+                left_out=step.kind != "process",
             )
         else:
-            self.record.failures.pop(survey.name, None)
-            self.record.crs = crs
-            if not anchors:
-                self.record.reference = survey.name
+            if step.kind == "process":
+                self.record.failures.pop(name, None)
         self.store.save(self.record)
 
-    def uncompared(self) -> list[SurveyRecord]:
-        pairs = zip(self.surveys, epochs.keys(self.surveys), strict=True)
-        return [survey for survey, key in pairs if not self.store.epoch_folder(key).exists()]
+    def report(self, step: Step, failure: Failure, run_step: StepRunner) -> None:
+        def fail() -> None:
+            raise InputError(failure.reason)
 
-    def compare(self, survey: SurveyRecord) -> None:
-        epochs.write(self.surveys[: self.surveys.index(survey) + 1], self.setting())
+        with suppress(InputError):
+            run_step(step, fail)
 
-    def publish(self) -> Path | None:
-        """The GeoPackage that was written, if the one on disk was out of date."""
-        if not self.record.surveys and not self.record.failures:
-            return None
-        written = publish(self.site, self.store, self.record, self.surveys, self.pool)
-        self.store.save(self.record)
-        write_index(self.store.folder.parent)
-        self.store.sweep(list(self.record.surveys.values()), epochs.keys(self.surveys))
-        return written
+
+def work_of(state: SiteState, step: Step, as_reference: bool = False) -> Callable[[], None]:
+    """Return the function that carries out one step on a survey."""
+
+    def work() -> None:
+        with explain_disk_errors():
+            if step.kind == "process":
+                state.process(step.subject, as_reference)
+            elif step.kind == "detect":
+                state.detect(step.subject)
+            else:
+                state.compare(step.subject)
+
+    return work

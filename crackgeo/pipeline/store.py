@@ -1,21 +1,18 @@
-"""A site's output folder: results at the top, imagery below, and working state in .state."""
+"""A site's output folder: results at the top, imagery below, and working state in `.state`."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import geopandas as gpd
-import pandas as pd
-import pyarrow.parquet
-import shapely
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from crackgeo.core.errors import InputError
-from crackgeo.core.files import atomically, remove_drafts, write_text
+from crackgeo.core.files import remove_drafts, write_text
 from crackgeo.patches.imagery import Imagery
-from crackgeo.pipeline.records import FORMAT, PlacedSurvey, SiteRecord, SurveyRecord
+from crackgeo.pipeline import migration
+from crackgeo.pipeline.artifacts import Artifacts
+from crackgeo.pipeline.records import FORMAT, SiteRecord, SurveyRecord
 
 
 class Store:
@@ -25,19 +22,32 @@ class Store:
         self.geopackage = self.folder / f"{name}.gpkg"
         self.review_log = self.state / "reviews.json"
         self.index = self.state / "site.json"
+        self.artifacts = Artifacts(self.folder)
 
-    def lock(self) -> FileLock:
-        """The operating system holds it, so it dies with its process."""
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other runs out. The operating system holds the lock, so it dies with its process."""
         self.state.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.state / "lock", timeout=0)
+        try:
+            held = FileLock(self.state / "lock", timeout=0).acquire()
+        except Timeout:
+            raise InputError(
+                f"Another run is working in {self.folder}. Wait for it to end."
+            ) from None
+        with held:
+            yield
 
     def load(self) -> SiteRecord:
+        """Read the site record, writing nothing. One of format 1 is converted in memory."""
         if not self.index.exists():
+            self.require_no_results()
             return SiteRecord()
         try:
             entries = json.loads(self.index.read_bytes())
             if entries["format"] > FORMAT:
                 raise InputError(f"{self.index} was written by a newer crackgeo. Upgrade this one.")
+            if entries["format"] == 1:
+                return migration.convert_record(entries, self.folder)
             return SiteRecord.model_validate(entries)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
@@ -45,58 +55,41 @@ class Store:
                 "--output to start again."
             ) from error
 
+    def load_for_writing(self) -> SiteRecord:
+        """Read the site record while holding the lock, and migrate the store if it is older."""
+        record = self.load()
+        if record.format < FORMAT:
+            migration.write_manifests(record, self.artifacts)
+            record.format = FORMAT
+            self.save(record)
+        return record
+
+    def require_no_results(self) -> None:
+        """Refuse results without their state: ids would start again, and reviews change cracks."""
+        results = self.geopackage, self.folder / "imagery", self.folder / "issued", self.review_log
+        if any(path.exists() for path in results):
+            raise InputError(
+                f"{self.folder} holds results, but not their working state, {self.index}. Copy the "
+                "hidden folder .state from where the results came from, or choose a new --output "
+                "to start again."
+            )
+
     def save(self, record: SiteRecord) -> None:
         write_text(self.index, record.model_dump_json(indent=1))
 
-    def imagery_folder(self, name: str, key: str) -> Path:
-        return self.folder / "imagery" / f"{name}-{key}"
+    def imagery(self, survey: SurveyRecord, crs: str) -> Imagery:
+        folder = self.artifacts.folder(survey.artifacts["imagery"])
+        return Imagery(folder, crs, survey.grid, survey.footprint)
 
-    def imagery(self, survey: PlacedSurvey, crs: str) -> Imagery:
-        folder = self.imagery_folder(survey.name, survey.imagery_key)
-        return Imagery(folder, crs, survey.grid, shapely.from_wkb(survey.footprint_wkb))
-
-    def survey_folder(self, key: str) -> Path:
-        return self.state / "surveys" / key
-
-    def epoch_folder(self, key: str) -> Path:
-        return self.state / "history" / key
-
-    def sweep(self, surveys: list[SurveyRecord], epoch_keys: list[str]) -> None:
-        """Remove the folders of ours that nothing refers to any more."""
-        for parent in (".", ".state", ".state/history", ".state/surveys", "issued", "pictures"):
+    def remove_unused(self, record: SiteRecord) -> None:
+        """Remove what killed runs left, and the artifacts that the saved `record` does not use."""
+        for parent in (".", ".state", "issued", "pictures"):
             remove_drafts(self.folder / parent)
-        keys = {*epoch_keys, *(key for one in surveys for key in (one.key, one.imagery_key))}
-        for pattern in ("imagery/*-", ".state/surveys/*", ".state/history/"):
-            for folder in self.folder.glob(pattern + "[0-9a-f]" * 12):
-                if folder.name[-12:] not in keys:
-                    shutil.rmtree(folder, ignore_errors=True)  # Windows refuses while QGIS shows it
-
-
-def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
-    """The folder appears whole or not at all. Its name is a digest of what made it."""
-    if folder.exists():
-        return
-    with atomically(folder) as draft:
-        draft.mkdir()
-        for name, table in tables.items():
-            table.to_parquet(draft / f"{name}.parquet", index=False)
-
-
-@contextmanager
-def stored_table(folder: Path, name: str) -> Iterator[Path]:
-    path = folder / f"{name}.parquet"
-    try:
-        yield path
-    except (pyarrow.ArrowInvalid, FileNotFoundError) as error:
-        raise InputError(f"{path} is damaged or missing. Restore it from a backup.") from error
-
-
-def read_table(folder: Path, name: str) -> pd.DataFrame:
-    with stored_table(folder, name) as path:
-        spatial = b"geo" in pyarrow.parquet.read_schema(path).metadata
-        return gpd.read_parquet(path) if spatial else pd.read_parquet(path)
-
-
-def count_rows(folder: Path, name: str) -> int:
-    with stored_table(folder, name) as path:
-        return int(pyarrow.parquet.read_metadata(path).num_rows)
+        keys = {artifact.key for artifact in record.artifacts()}
+        # A record restored from a backup lacks the later surveys, whose imagery may be all that is
+        # left of them.
+        for folder in self.folder.glob("imagery/*-*"):
+            name, _, key = folder.name.rpartition("-")
+            if name not in record.surveys:
+                keys.add(key)
+        self.artifacts.remove_all_but(keys)

@@ -1,43 +1,83 @@
 """Serve every site: a scheduled run that an upload also starts, and a backfill."""
 
+import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import prefect
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.events import DeploymentEventTrigger
+from prefect.states import Cancelled
 from prefect.types.entrypoint import EntrypointType
 
-from crackgeo.catalog.sites import Site, load_catalog
-from crackgeo.core.progress import console
-from crackgeo.core.workers import Device
+from crackgeo.api.site import Device, MonitoredSite, open_sites
+from crackgeo_flows import forms
 from crackgeo_flows.announce import resource_id
 from crackgeo_flows.server import server
-from crackgeo_flows.site import backfill_site, process_site
+
+UNFINISHED = ["PENDING", "RUNNING", "CANCELLING"]
 
 
-def deployments(
-    name: str, site: Site, shared: dict[str, object], settle_minutes: float
-) -> list[Any]:
-    common: dict[str, Any] = {
-        "name": re.sub(r"[%&.]", lambda odd: f"_{ord(odd[0]):x}", name),  # Prefect refuses these
-        "entrypoint_type": EntrypointType.MODULE_PATH,
-    }
+def deployment_name(site: str) -> str:
+    return re.sub(r"[%&.]", lambda refused: f"_{ord(refused[0]):x}", site)
+
+
+def description(source: Path) -> str:
+    """Every deployment of a catalog ends its description with this, and is found again by it."""
+    return f"Served by crackgeo from `{source}`."
+
+
+def deployments(site: MonitoredSite, served: forms.Served) -> list[Any]:
     uploaded = DeploymentEventTrigger(
         expect={"crackgeo.survey.uploaded"},
-        match={"prefect.resource.id": resource_id(name)},
+        match={"prefect.resource.id": resource_id(site.name)},
         parameters={"settle_minutes": 0},
     )
-    parameters = {"site": name, **shared}
-    return [
-        process_site.to_deployment(
-            parameters=parameters | {"settle_minutes": settle_minutes},
-            cron=site.schedule,
-            triggers=[uploaded],
-            **common,
-        ),
-        backfill_site.to_deployment(parameters=parameters, **common),
+    scheduled: dict[str, Any] = {
+        "parameters": {"settle_minutes": served.settle_minutes},
+        "cron": site.settings.schedule,
+        "triggers": [uploaded],
+    }
+    flows: list[tuple[Any, dict[str, Any]]] = [
+        (forms.process_form, scheduled),
+        (forms.backfill_form, {}),
     ]
+    return [
+        flow.to_deployment(
+            deployment_name(site.name),
+            description=f"{flow.description.splitlines()[0]}\n\n{description(served.source)}",
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            **options,
+        )
+        for flow, options in flows
+    ]
+
+
+def is_served_from(source: Path, deployment: DeploymentResponse) -> bool:
+    by_first_release = not deployment.work_pool_name and deployment.parameters.get("source") == str(
+        source
+    )
+    return by_first_release or (deployment.description or "").endswith(description(source))
+
+
+def clean_up(served: forms.Served) -> None:
+    """End the runs that stopped with `serve`, and delete the deployments of sites that are gone."""
+    with prefect.get_client(sync_client=True) as client:
+        for deployment in client.read_deployments():
+            if not is_served_from(served.source, deployment):
+                continue
+            runs = {
+                "deployment_id": {"any_": [deployment.id]},
+                "state": {"type": {"any_": UNFINISHED}},
+            }
+            for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(runs)):
+                stopped: Any = Cancelled(message="'crackgeo serve' was stopped. Nothing was lost.")
+                client.set_flow_run_state(run.id, stopped, force=True)
+            if deployment.name not in served.sites:
+                client.delete_deployment(deployment.id)
 
 
 def serve_sites(
@@ -48,19 +88,23 @@ def serve_sites(
     scheduler: str | None,
     settle_minutes: float,
 ) -> None:
-    catalog = load_catalog(source)
-    shared: dict[str, object] = {
-        "source": str(source.resolve()),
-        "output": output and str(output.resolve()),
-    }
-    shared |= {"device": device, "scheduler": scheduler}
+    sites = open_sites(source, output=output)
+    served = forms.Served(
+        sites={deployment_name(name): name for name in sites},
+        source=source.resolve(),
+        output=output and output.resolve(),
+        device=device,
+        scheduler=scheduler,
+        settle_minutes=settle_minutes,
+    )
+    os.environ[forms.VARIABLE] = served.model_dump_json()
     with server(port) as api:
-        served = [
-            d
-            for name, site in catalog.sites.items()
-            for d in deployments(name, site, shared, settle_minutes)
-        ]
-        console.print(f"The Prefect UI is at {api.removesuffix('/api')}")
-        console.print(f"Serving {', '.join(catalog.sites)}. Stop with Ctrl+C.")
-        # A run takes every core, so the others wait their turn.
-        prefect.serve(*served, limit=1, print_starting_message=False)
+        clean_up(served)
+        every = [one for site in sites.values() for one in deployments(site, served)]
+        print(f"The Prefect UI is at {api.removesuffix('/api')}", file=sys.stderr)
+        print(f"Serving {', '.join(sites)}. Stop with Ctrl+C.", file=sys.stderr)
+        try:
+            # A run takes every core, so the others wait their turn.
+            prefect.serve(*every, limit=1, print_starting_message=False)
+        finally:
+            clean_up(served)

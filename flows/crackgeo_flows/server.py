@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from subprocess import PIPE
 from typing import cast
 
-from crackgeo.core.errors import InputError
+from crackgeo import InputError
 
 LOOPBACK = "127.0.0.1"  # not imported from the workers, whose libraries would slow the start
 

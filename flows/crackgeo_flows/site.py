@@ -1,30 +1,17 @@
 """The flows of one site. Prefect sees a few tasks per survey, and Dask the patches."""
 
 import datetime as dt
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-from distributed import KilledWorker
-from filelock import Timeout
-from prefect import State, flow, get_run_logger, task
-from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed, Failed
+from prefect import State, flow
+from prefect.runtime import flow_run
 from pydantic import BeforeValidator
 
-from crackgeo.catalog.sites import Surface, load_catalog
-from crackgeo.core.errors import InputError, explain_disk_errors
-from crackgeo.core.workers import Device, Workers
-from crackgeo.pipeline import backfill
-from crackgeo.pipeline.backfill import Redo
-from crackgeo.pipeline.run import SiteRun
-from crackgeo.pipeline.store import Store
-from crackgeo.pipeline.summary import outcomes, summary
-from crackgeo_flows.announce import SURVEYS_FAILED, ProgressBar, announce, announce_failure
-
-Result = TypeVar("Result")
-RETRY_DELAYS_S = [5.0, 60.0]
+from crackgeo.api.site import Device, Redo, RunResult, Surface, open_site
+from crackgeo_flows.announce import emit
+from crackgeo_flows.tasks import final_state, run_as_task, shown_workers
 
 
 def nearest_day(value: object) -> object:
@@ -37,73 +24,16 @@ def nearest_day(value: object) -> object:
 Day = Annotated[dt.date | None, BeforeValidator(nearest_day)]
 
 
-def is_transient(task: object, run: object, state: State[object]) -> bool:
-    return isinstance(state.data, OSError | KilledWorker)
+def backfill_title(site: str) -> str:
+    """Name a backfill's run by what it is, what it redoes, and the dates that were asked for."""
+    asked = flow_run.get_parameters()
+    kind = "preview" if asked.get("preview") else "trial" if asked.get("trial") else "backfill"
+    limits = ("from", nearest_day(asked.get("start"))), ("to", nearest_day(asked.get("end")))
+    dates = " ".join(f"{word} {day}" for word, day in limits if day) or "all dates"
+    return f"{site}: {kind} of {asked.get('redo', 'detection')}, {dates}"
 
 
-def as_task(kind: str, subject: str, work: Callable[[], Result]) -> Result:
-    """Results live in the site's store, so Prefect neither caches nor keeps them."""
-
-    @task(
-        name=kind,
-        task_run_name="{title}",
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=len(RETRY_DELAYS_S),
-        retry_delay_seconds=RETRY_DELAYS_S,
-        retry_condition_fn=is_transient,
-    )
-    def step(title: str) -> Result | State[InputError]:
-        try:
-            with explain_disk_errors():
-                return work()
-        except InputError as error:  # raised from here, it would be logged with a traceback
-            return Failed(message=str(error), data=error)
-
-    result: Result = step(f"{kind} {subject}", return_state=True).result()  # type: ignore[assignment]
-    return result
-
-
-@contextmanager
-def working_on(
-    name: str,
-    source: Path,
-    output: Path | None,
-    surface: Surface | None,
-    workers: Workers,
-    model: Path | None = None,
-    settle_minutes: float = 0,
-) -> Iterator[SiteRun]:
-    """The catalog is read anew for each run, so edits need no restart."""
-    catalog = load_catalog(source, surface)
-    site = catalog.chosen([name])[name]
-    if model:  # the catalog's trust is in its own model, not in whatever a form names
-        site = site.model_copy(
-            update={"model": model, "trust_model": site.trust_model and model == site.model}
-        )
-    workers.on_progress = bar = ProgressBar()
-    store = Store((output or catalog.output).resolve(), name)
-    try:
-        with explain_disk_errors(), store.lock(), workers:
-            yield SiteRun(site, store, workers, 60 * settle_minutes)
-        bar.finish()
-    except Timeout:
-        raise InputError(f"Another run is working in {store.folder}. Wait for it to end.") from None
-
-
-def finished(run: SiteRun) -> State[None]:
-    written = run.bring_up_to_date(as_task)
-    rows = outcomes(run)
-    announce(run, rows, bool(written))
-    get_run_logger().info(message := summary(run, written, rows))
-    if run.record.failures:
-        return Failed(name=SURVEYS_FAILED, message=message)
-    return Completed(message=message)
-
-
-@flow(
-    name="process-site", flow_run_name="{site}", persist_result=False, on_failure=[announce_failure]
-)
+@flow(name="process-site", flow_run_name="{site}", persist_result=False)
 def process_site(
     site: str,
     source: Path,
@@ -117,26 +47,30 @@ def process_site(
 
     Args:
         site: The site's name in the catalog.
-        source: The catalog.
+        source: The catalog, which is read anew for each run.
         output: None means the catalog's.
         surface: Only for a source that is a folder.
         device: Where the networks run. "auto" takes a CUDA GPU if there is one.
         scheduler: A running Dask scheduler. None means this machine.
         settle_minutes: Leave a survey alone if a file of it arrived within this time.
     """
-    try:
-        workers = Workers(device, scheduler)
-        with working_on(site, source, output, surface, workers, None, settle_minutes) as run:
-            return finished(run)
-    except InputError as error:
-        return Failed(message=str(error))
+
+    def update() -> RunResult:
+        with shown_workers(device, scheduler) as workers:
+            return open_site(source, site, output=output, surface=surface).update(
+                workers=workers,
+                settle_minutes=settle_minutes,
+                run_step=run_as_task,
+                notify=partial(emit, site),
+            )
+
+    return final_state(site, update)
 
 
 @flow(
     name="backfill",
-    flow_run_name="{site}: redo {redo}",
+    flow_run_name=lambda: backfill_title(flow_run.get_parameters()["site"]),
     persist_result=False,
-    on_failure=[announce_failure],
 )
 def backfill_site(
     site: str,
@@ -150,8 +84,10 @@ def backfill_site(
     surface: Surface | None = None,
     device: Device = "auto",
     scheduler: str | None = None,
+    trial: bool = False,
+    settle_minutes: float = 0,
 ) -> State[None]:
-    """Redo a site's surveys. Crack ids and reviews are kept.
+    """Redo a site's surveys, whole or not at all. Crack ids and reviews are kept.
 
     Args:
         site: The site's name in the catalog.
@@ -165,15 +101,26 @@ def backfill_site(
         surface: Only for a source that is a folder.
         device: Where the networks run. "auto" takes a CUDA GPU if there is one.
         scheduler: A running Dask scheduler. None means this machine.
+        trial: Do the work and say what would differ, but publish nothing.
+        settle_minutes: Do not read a survey's own files if one of them arrived within this time.
     """
-    try:
-        with working_on(site, source, output, surface, Workers(device, scheduler), model) as run:
-            work = backfill.plan(run, redo, start, end)
-            if preview:
-                lines = (f"  {name}: {step}" for name, step in work.items())
-                get_run_logger().info(message := "\n".join(["A backfill would redo:", *lines]))
-                return Completed(message=message)
-            backfill.carry_out(run, work, as_task)
-            return finished(run)
-    except InputError as error:
-        return Failed(message=str(error))
+
+    def backfill() -> RunResult:
+        opened = open_site(source, site, output=output, surface=surface)
+        if preview:
+            text = opened.preview(redo, start, end, model=model, settle_minutes=settle_minutes)
+            return RunResult(text)
+        with shown_workers(device, scheduler) as workers:
+            return opened.backfill(
+                redo,
+                start,
+                end,
+                model=model,
+                trial=trial,
+                workers=workers,
+                settle_minutes=settle_minutes,
+                run_step=run_as_task,
+                notify=partial(emit, site),
+            )
+
+    return final_state(site, backfill)

@@ -1,13 +1,14 @@
 import re
+import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyogrio
 import pytest
 
+from crackgeo.export import sqlite_files
 from crackgeo.export.schema import LAYERS
 from crackgeo.ml.datasets.examples import CRACK
 from crackgeo.ml.datasets.reading import read_labels
@@ -31,8 +32,8 @@ def edit(bench, layer, **values):
 
 
 @pytest.fixture
-def site(bench, growing):
-    return bench.fly(growing, 0, 1).run()
+def site(finished, tmp_path):
+    return finished.copy_to(tmp_path / "site")
 
 
 def test_a_site_without_cracks_has_every_layer_and_field(site, workbench, tmp_path):
@@ -100,17 +101,13 @@ def test_reviews_can_be_trained_on(site):
     assert image[mask == CRACK].mean() < 0.6 * image[mask == 0].mean()
 
 
-def test_a_saved_project_is_kept_and_a_locked_file_is_not_replaced(site, growing, monkeypatch):
+def test_a_saved_project_is_kept_and_a_locked_file_is_not_replaced(site, monkeypatch):
     (site.store.folder / "road.qgz").write_text("my layouts")
-    before, replace = site.store.geopackage.read_bytes(), Path.replace
-
-    def as_on_windows(draft, target):
-        if target == site.store.geopackage:
-            raise PermissionError
-        return replace(draft, target)
-
-    monkeypatch.setattr(Path, "replace", as_on_windows)
-    assert site.fly(growing, 2).run().written.name.startswith("road-results-")
+    before = site.store.geopackage.read_bytes()
+    monkeypatch.setattr(sqlite_files, "LOCK_PATIENCE_S", 0)
+    with site.editor() as saving:
+        saving.execute("BEGIN EXCLUSIVE")
+        assert site.run(overdue_days=9).written.name.startswith("road-results-")
     assert site.store.geopackage.read_bytes() == before
     assert [path.read_text() for path in site.store.folder.glob("*-edited-*")] == ["my layouts"]
 
@@ -120,3 +117,57 @@ def test_it_has_no_journal_and_a_site_whose_surveys_all_fail_still_says_so(bench
     assert bench.run()["surveys"].quality.tolist() == ["fail"]
     assert bench.store.geopackage.read_bytes()[18:20] == b"\x01\x01"  # not WAL
     assert "Not comparable" in (bench.store.folder / "report.html").read_text("utf-8")
+
+
+def test_reviews_saved_in_an_open_file_are_read_and_the_run_says_where_the_results_are(small):
+    with small.editor() as qgis:
+        qgis.execute("PRAGMA journal_mode=WAL")
+        for review in ("rejected", None, "rejected"):
+            small.review("cracks", "C1", review, editor=qgis).run()
+            assert small.site().layer("cracks").review.fillna("").iloc[0] == (review or "")
+        beside = small.written
+        assert f"Nothing new. The current results are in {beside}" in small.run().said
+    assert small.run().written == small.store.geopackage
+    assert small["cracks"].review[0] == "rejected"
+
+
+def test_a_file_that_comes_back_from_the_field_adds_its_reviews_and_erases_none(small, tmp_path):
+    tablet = shutil.copyfile(small.store.geopackage, tmp_path / "road.gpkg")
+    small.review("cracks", "C1", "confirmed").run()
+    with small.editor(tablet) as qfield:
+        qfield.execute("PRAGMA journal_mode=WAL")
+        small.review("cracks", "C2", "sealed", editor=qfield)
+        for path in tmp_path.glob("road.gpkg*"):
+            shutil.copyfile(path, small.store.folder / path.name)
+    assert small.run().site().layer("cracks").review.tolist() == ["confirmed", "sealed"]
+    assert not list(small.store.folder.glob("*-edited-*"))
+
+
+def test_an_editor_that_leaves_no_trace_can_still_save_after_a_run(small, tiny):
+    """On a network share, QGIS keeps no write-ahead log."""
+    (change_id,) = small["extended_cracks"].change_id
+    with small.editor() as qgis:
+        (row,) = qgis.execute("SELECT fid FROM extended_cracks").fetchone()
+        assert small.fly(tiny, 3).run().written == small.store.geopackage
+        qgis.execute("UPDATE extended_cracks SET review = 'confirmed' WHERE fid = ?", [row])
+    reviewed = small.run()["extended_cracks"].dropna(subset="review")
+    assert reviewed.change_id.tolist() == [change_id]
+
+
+def test_a_geopackage_that_is_no_database_is_kept_and_made_again(small):
+    small.store.geopackage.write_bytes(b"half of a download" * 100)
+    assert len(small.run(overdue_days=9)["cracks"]) == 2
+    (kept,) = small.store.folder.glob("road-edited-*.gpkg")
+    assert kept.read_bytes().startswith(b"half of a download")
+
+
+def test_row_ids_fit_in_32_bits(finished_three):
+    with finished_three.editor() as database:
+        for layer in ("cracks", "new_cracks", "extended_cracks"):
+            assert 0 < database.execute(f"SELECT max(fid) FROM {layer}").fetchone()[0] < 2**31
+
+
+def test_each_survey_s_rows_are_issued_once(finished_three):
+    issued = sorted(finished_three.store.folder.glob("issued/*/road.gpkg"))
+    surveys = [sorted(set(pyogrio.read_dataframe(path, "observations").survey)) for path in issued]
+    assert surveys == [["2026-01-01", "2026-02-01"], ["2026-03-01"]]

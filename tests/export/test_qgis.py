@@ -13,8 +13,6 @@ import pytest
 from crackgeo.export.schema import LAYERS
 from crackgeo.export.styles import BLUE, GREEN, RED
 from crackgeo.ml.simulation.plot import Plot
-from crackgeo.pipeline import backfill
-from crackgeo.pipeline.run import directly
 
 PYTHON = "/usr/bin/python3"
 ANALYST = [PYTHON, Path(__file__).with_name("in_qgis.py")]
@@ -69,9 +67,7 @@ def test_a_review_survives_publishing_while_editing_a_new_survey_and_a_backfill(
     assert len(pyogrio.read_dataframe(beside, "new_cracks")) == 1
     assert bench["extended_cracks"].review.tolist() == ["rejected"]
 
-    with bench.run().opened() as run:
-        backfill.carry_out(run, backfill.plan(run, "detection", None, None), directly)
-        run.bring_up_to_date()
+    bench.run().backfill()
     reviewed = bench["extended_cracks"].dropna(subset="review")
     assert reviewed[["change_id", "note"]].to_numpy().tolist() == [[change_id, "=<b>tyre mark</b>"]]
     assert not list(bench.store.folder.glob("*-edited-*"))

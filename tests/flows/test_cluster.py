@@ -13,17 +13,17 @@ from crackgeo.export.schema import LAYERS
 from crackgeo.ml.networks.inference import shrinking
 
 
+@pytest.mark.slow
 def test_it_gives_the_local_result_keeps_nothing_and_is_missed_when_gone(
-    crackgeo, workbench, growing, tmp_path, monkeypatch
+    crackgeo, bench, growing, finished, tmp_path, monkeypatch
 ):
-    local, remote = (workbench(tmp_path / name).fly(growing, 0, 1) for name in "ab")
+    local, remote = finished, bench.fly(growing, 0, 1)
     card, quiet = tmp_path / "scheduler.json", ("--host", "127.0.0.1", "--no-dashboard")
     quiet += ("--dashboard-address", "127.0.0.1:0", "--scheduler-file", card)
     processes = [crackgeo.start("dask", "scheduler", "--port", 0, *quiet)]
     try:
         address = json.loads(crackgeo.until(lambda: card.exists() and card.read_text()))["address"]
         processes += [crackgeo.start("dask", "worker", "--nthreads", 1, *quiet) for _ in "ab"]
-        local.run()
         with workers.Workers("cuda", address) as pool, pytest.raises(ClusterError, match="a GPU"):
             pool.map(abs, [1], "", model=True)
         words = "run", remote.surveys, "--output", remote.store.folder.parent

@@ -1,21 +1,24 @@
 """Whatever stops a run, the next one ends with the result of an undisturbed one.
 
-KILL_ROUNDS=5 pytest tests/flows/test_faults.py kills 20 runs instead of 4.
+These stop real processes. tests/pipeline/test_random_histories.py stops runs at random writes.
 """
 
 import os
-import resource
 import signal
 import sqlite3
 import subprocess
-import time
+import sys
 from contextlib import closing
 
-import numpy as np
 import psutil
 import pytest
 
 from crackgeo.export.schema import LAYERS
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's signals and limits"),
+]
 
 LISTENER = """
 import os, sys
@@ -29,11 +32,6 @@ sys.addaudithook(refuse)
 """
 
 
-@pytest.fixture(scope="module")
-def undisturbed(workbench, tmp_path_factory, growing):
-    return workbench(tmp_path_factory.mktemp("undisturbed")).fly(growing, 0, 1).run()
-
-
 def words(bench):
     return "run", bench.surveys, "--output", bench.store.folder.parent
 
@@ -42,31 +40,29 @@ def patches(bench):
     return {path: path.stat().st_mtime_ns for path in bench.store.folder.glob("imagery/*/c*.tif")}
 
 
-def assert_ends_the_same(crackgeo, bench, undisturbed):
+def assert_ends_the_same(crackgeo, bench, finished):
     done = patches(bench)
     assert crackgeo(*words(bench))[0] == 0
     assert done.items() <= patches(bench).items()
-    assert all(bench[layer].equals(undisturbed[layer]) for layer in LAYERS)
+    assert all(bench[layer].equals(finished[layer]) for layer in LAYERS)
     assert not [*bench.store.folder.rglob(".draft-*"), *bench.store.folder.glob("*-edited-*")]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KILL_ROUNDS", 1))))
-def test_killed_at_random_moments(crackgeo, bench, growing, undisturbed, seed):
-    rng, log = np.random.default_rng(seed), bench.surveys.with_name("log")
+def test_killed_and_cancelled(crackgeo, bench, growing, finished):
+    log = bench.surveys.with_name("log")
     bench.fly(growing, 0).run().fly(growing, 1)
-    for step in rng.permutation(["", "locating", "detecting", "comparing"]):
+    for step, how in ("locating", signal.SIGTERM), ("detecting", signal.SIGKILL):
         process = crackgeo.start("crackgeo", *words(bench), stderr=log.open("w"))
-        crackgeo.until(lambda s=step, p=process: s in log.read_text() or p.poll() is not None)
-        time.sleep(rng.uniform(0, 1.5 if step else 6))
-        if process.poll() is None:
-            crackgeo.stop(process, signal.SIGKILL)
+        crackgeo.until(lambda step=step: step in log.read_text())
+        crackgeo.stop(process, how)  # Prefect cancels a run with SIGTERM
+        assert process.returncode != 0
         with closing(sqlite3.connect(bench.store.geopackage)) as published:
             assert published.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        assert len(bench["surveys"]) == bench["observations"].survey.nunique()
-    assert_ends_the_same(crackgeo, bench, undisturbed)
+        assert len(bench["surveys"]) == bench["observations"].survey.nunique() == 1
+    assert_ends_the_same(crackgeo, bench, finished)
 
 
-def test_a_full_disk_a_cancelled_run_and_a_killed_worker(crackgeo, bench, growing, undisturbed):
+def test_a_full_disk_ctrl_c_and_a_killed_worker(crackgeo, bench, growing, finished):
     bench.fly(growing, 0, 1)
     log = bench.surveys.with_name("log")
 
@@ -78,25 +74,30 @@ def test_a_full_disk_a_cancelled_run_and_a_killed_worker(crackgeo, bench, growin
 
     process, workers = running("writing patches")
     for worker in workers:  # no file can grow past this, as on a disk that is nearly full
-        worker.rlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        worker.rlimit(psutil.RLIMIT_FSIZE, (100_000, 100_000))
     assert process.wait(120) == 1
     assert "The disk is full" in log.read_text()
 
     process, _ = running("detecting")
-    crackgeo.stop(process, signal.SIGTERM)  # what Prefect sends to cancel a run
+    crackgeo.stop(process, signal.SIGINT)
+    assert process.returncode == 130
+    assert log.read_text().splitlines()[-1] == "road: Stopped. Run the same command to go on."
+    assert "Traceback" not in log.read_text()
+    assert "Crash" not in log.read_text()
 
     process, workers = running("aligning")
     workers[0].kill()
     assert process.wait(240) == 0
-    assert_ends_the_same(crackgeo, bench, undisturbed)
+    assert_ends_the_same(crackgeo, bench, finished)
 
 
-def test_two_first_runs_at_once_go_nowhere_but_loopback(crackgeo, bench, growing, tmp_path):
+def test_two_first_runs_at_once_go_nowhere_but_loopback(crackgeo, bench, tiny, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(LISTENER)
+    search_path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     fresh = {name: str(tmp_path / name) for name in ("PREFECT_HOME", "YOLO_CONFIG_DIR", "ATTEMPTS")}
-    fresh |= {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    fresh |= {"PYTHONPATH": search_path, "XDG_CACHE_HOME": str(tmp_path / "cache")}
     options = {"environment": fresh, "stdout": -1, "stderr": subprocess.STDOUT}
-    bench.fly(growing, 0)
+    bench.fly(tiny, 0)
     both = [crackgeo.start("crackgeo", *words(bench), **options) for _ in "ab"]
     said = sorted(process.communicate(timeout=400)[0].splitlines()[-1] for process in both)
     assert "baseline" in said[0]

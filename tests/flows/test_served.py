@@ -29,7 +29,8 @@ def webhook():
         server.shutdown()
 
 
-def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, growing, webhook):
+@pytest.mark.slow
+def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, tiny, webhook):
     catalog, (address, heard) = bench.surveys.with_name("catalog.yaml"), webhook
     site = {"surveys": "road", "schedule": "* * * * *", "overdue_days": 30}
     catalog.write_text(json.dumps({"sites": {"road": site}}))
@@ -42,7 +43,7 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, gro
         found = api.post("/flow_runs/filter").json()
         return {run["name"]: run["state"]["message"] for run in found if run["end_time"]}
 
-    bench.fly(growing, 0).run().fly(growing, 1)
+    bench.fly(tiny, 0).run().fly(tiny, 1)
     alone = {"environment": {"PREFECT_HOME": str(log.with_name("home"))}, "stderr": log.open("w")}
     serving = crackgeo.start("crackgeo", "serve", catalog, "--port", port, **alone)
     try:
@@ -60,7 +61,7 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, gro
             "emit",
             "crackgeo.survey.uploaded",
             "--resource-id",
-            "crackgeo.pipeline.road",
+            "crackgeo.site.road",
         ]
         assert crackgeo.start("prefect", *event, environment=there).wait() == 0
         crackgeo.until(lambda: any("1 extended" in message["text"] for message in heard))
@@ -69,10 +70,17 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, gro
         assert json.loads(table["data"])[1]["extended"] == 1
         assert api.post("/task_runs/count", json={}).json() < 40
 
-        backfill = api.get("/deployments/name/backfill/road").json()["id"]
+        backfill = api.get("/deployments/name/backfill/road").json()
+        fields = backfill["parameter_openapi_schema"]["properties"]
+        assert set(fields) == {"redo", "start", "end", "model", "preview", "trial"}
+        assert all(field["description"] for field in fields.values())
         form = {"start": "2026-01-31T23:00:00Z", "end": None, "preview": True}
-        api.post(f"/deployments/{backfill}/create_flow_run", json={"parameters": form})
-        said = crackgeo.until(lambda: runs().get("road: redo detection"))
-        assert said == "A backfill would redo:\n  2026-02-01: detection"
+        api.post(f"/deployments/{backfill['id']}/create_flow_run", json={"parameters": form})
+        said = crackgeo.until(lambda: runs().get("road: preview of detection, from 2026-02-01"))
+        assert said.splitlines() == [
+            "A backfill would redo detection for the surveys from 2026-02-01 to 2026-02-01:",
+            "  detect 2026-02-01",
+            "  compare 2026-02-01",
+        ]
     finally:
         crackgeo.stop(serving, signal.SIGTERM)

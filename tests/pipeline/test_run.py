@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import cv2
@@ -11,23 +12,16 @@ import rasterio.shutil
 import shapely
 
 from crackgeo.core.errors import InputError
-from crackgeo.ml.simulation.plot import CRS, SOUTH_WEST_M, SUN_RAD
+from crackgeo.ml.simulation.plot import CRS, SOUTH_WEST_M
+from crackgeo.pipeline import epochs, state
 
 JANUARY, FEBRUARY, MARCH = "2026-01-01", "2026-02-01", "2026-03-01"
 
 
-@pytest.fixture(scope="module")
-def finished(workbench, tmp_path_factory, growing):
-    folder = tmp_path_factory.mktemp("finished")
-    workbench(folder).fly(growing, 0, 1).run()
-    return folder
-
-
 @pytest.fixture
-def site(workbench, finished, tmp_path):
+def site(finished, tmp_path):
     """A site with two surveys, whose inputs and output have since been copied elsewhere."""
-    shutil.copytree(finished, tmp_path / "moved", copy_function=shutil.copyfile)
-    return workbench(tmp_path / "moved")
+    return finished.copy_to(tmp_path / "moved")
 
 
 def test_a_second_run_does_nothing(site):
@@ -170,18 +164,69 @@ def test_a_survey_exported_again_in_another_format_is_pointed_out(site):
     assert f"same picture as {FEBRUARY}" in again.quality_reason
 
 
-@pytest.mark.parametrize("surface", ["pavement", "slope"])
-def test_opposite_shadows_give_the_true_shift_or_no_comparison(
-    bench, growing, monkeypatch, surface
-):
-    plot = replace(growing, cracks=growing.cracks[:1], surface=surface)
-    bench.fly(plot, 0)
-    monkeypatch.setattr("crackgeo.ml.simulation.plot.SUN_RAD", SUN_RAD - np.pi)
-    bench.fly(replace(plot), 1, error_m=(0.7, -0.4)).run(surface=surface)
-    assert bench.changes() == []
-    if bench.failures:
-        assert "cannot be aligned" in bench.failures[FEBRUARY]
-    else:
-        later = bench["observations"].query("survey == @FEBRUARY")
-        # Each stone is lit on its other side, which moves the best match by up to a stone.
-        assert later.within(plot.cracks[0].line.buffer(0.03)).any()
+@pytest.mark.slow
+def test_movement_is_measured_from_the_stable_ground(bench, growing, tmp_path):
+    stable = drawn(tmp_path / "stable.gpkg", shapely.box(0, 0, 2, 4))
+    plot = replace(growing, cracks=(), surface="slope")
+    bench.fly(plot, 0, 1, error_m=(0, 0))
+    with rasterio.open(bench.surveys / f"{FEBRUARY}.tif", "r+") as raster:
+        pixels = raster.read()
+        pixels[..., 440:] = np.roll(pixels[..., 440:], 6, axis=1)  # the east slides 30 mm south
+        raster.write(pixels)
+    moved = bench.run(stable_ground=stable, surface="slope")["movement"]
+    assert moved.north_mm.median() == pytest.approx(-30, abs=4)
+    assert moved.east_mm.median() == pytest.approx(0, abs=4)
+    assert moved.total_bounds[0] > SOUTH_WEST_M[0] + 2
+
+
+def test_a_bug_fails_one_survey_and_keeps_its_traceback(small, tiny, monkeypatch, capsys):
+    open_survey = state.open_survey
+
+    def faulty(survey, context):
+        return 1 / 0 if survey.name == MARCH else open_survey(survey, context)
+
+    monkeypatch.setattr(state, "open_survey", faulty)
+    small.fly(tiny, 2, 3, error_m=(0, 0)).run()
+    assert list(small.failures) == [MARCH]
+    assert "ZeroDivisionError" in small.failures[MARCH]
+    assert "in faulty" in capsys.readouterr().err
+    assert small["surveys"].quality.tolist() == ["pass", "pass", "pass", "fail"]
+
+
+def test_a_survey_that_cannot_be_compared_is_left_out_until_it_can(small, tiny, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(epochs, "make_epoch", lambda *arguments: {}["column"])
+        assert "KeyError" in small.fly(tiny, 2).run().failures[MARCH]
+    assert small.changes() == [(FEBRUARY, "longer")]
+    assert small.run().changes() == [(FEBRUARY, "longer"), (MARCH, "new")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_name_that_is_not_utf_8_fails_that_survey_alone(small):
+    shutil.copyfile(small.surveys / f"{JANUARY}.tif", small.surveys / "2026-01-15 caf\udce9.tif")
+    ((name, reason),) = small.run().failures.items()
+    assert (name, "Rename it" in reason) == ("2026-01-15 caf\\xe9", True)
+    assert [finding.ok for finding in small.site().check()] == [True, False, True]
+
+
+def test_a_changed_setting_names_the_backfill_that_applies_it(small, tmp_path):
+    area = drawn(tmp_path / "area.gpkg", shapely.box(0, 0, 2, 2))
+    assert small.run().said == "Nothing new."
+    said = small.run(ltccd={"eta": 0.1}).said
+    assert "change of eta. Apply it: crackgeo backfill --site road --redo comparison" in said
+    assert small.run(area=area).said.endswith("--redo everything")
+    assert small.touched == set()
+
+
+@pytest.mark.slow
+def test_a_late_survey_gives_exactly_what_surveys_in_order_give(workbench, tmp_path, growing):
+    """The reference shows only the west, so the last survey depends on the one that is late."""
+    late, in_order = (workbench(tmp_path / name).fly(growing, 0) for name in "ab")
+    for bench in (late, in_order):
+        with rasterio.open(bench.surveys / f"{JANUARY}.tif", "r+") as raster:
+            raster.write_mask(np.broadcast_to(np.arange(raster.width) < 300, raster.shape))
+    in_order.fly(growing, 1, 2).run()
+    late.fly(growing, 2).run().fly(growing, 1).run()
+    assert late["surveys"].equals(in_order["surveys"])
+    lengths = [sorted(bench["observations"].length_m.dropna()) for bench in (late, in_order)]
+    assert lengths[0] == lengths[1]

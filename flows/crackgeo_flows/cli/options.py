@@ -23,7 +23,9 @@ CATALOG = Path("data_catalog.yaml")
 Source = Annotated[Path, typer.Argument(help="A catalog, or one site's folder of surveys.")]
 Sites = Annotated[list[str] | None, typer.Option("--site", help="Only this site. Can be repeated.")]
 Output = Annotated[Path | None, typer.Option(help="Default: the catalog's, else ./output.")]
-FolderSurface = Annotated[Surface | None, typer.Option(help="For a folder. Default: pavement.")]
+FolderSurface = Annotated[
+    Surface | None, typer.Option(help="For a folder. Default: as last run, else pavement.")
+]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a CUDA GPU if there is one.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a running Dask scheduler.")]
 Day = Annotated[dt.datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Default: no limit.")]

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from crackgeo.core.errors import InputError
 from crackgeo_flows.cli.options import (
     CATALOG,
     Day,
@@ -28,16 +27,18 @@ class Redo(StrEnum):
     comparison = "comparison"
     detection = "detection"
     everything = "everything"
+    frame = "frame"
 
 
 def run_sites(
     flow: str, source: Path, names: list[str], surface: Surface | None, **options: object
 ) -> None:
     """Run a flow for each site. One site's failure stops no other."""
-    from crackgeo.catalog.sites import load_catalog
+    from crackgeo.api.site import open_sites
 
-    sites = load_catalog(source, surface.value if surface else None).chosen(names)
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "ERROR")
+    sites = open_sites(source, names, surface=surface.value if surface else None)
+    # A run's final state says all that Prefect would, and is printed below.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "ERROR")
     logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # its chatter as it shuts down
     from crackgeo_flows.server import server
@@ -51,7 +52,11 @@ def run_sites(
 
         options |= {"surface": surface and surface.value, "return_state": True}
         for name in sites:
-            state = getattr(flows, flow)(name, source.resolve(), **options)
+            try:
+                state = getattr(flows, flow)(name, source.resolve(), **options)
+            except KeyboardInterrupt:
+                typer.echo(f"{name}: Stopped. Run the same command to go on.", err=True)
+                raise
             typer.echo(f"{name}: {state.message}", err=not state.is_completed())
             failed |= not state.is_completed()
         for messenger in (EventsWorker, APILogWorker):  # while there is a server to hear them
@@ -88,16 +93,19 @@ def backfill(
     end: Day = None,
     model: Model = None,
     preview: Annotated[bool, typer.Option("--preview", help="Only list the work.")] = False,
+    trial: Annotated[
+        bool, typer.Option("--trial", help="Say what would differ, and publish nothing.")
+    ] = False,
     output: Output = None,
     surface: FolderSurface = None,
     device: DeviceOption = Device.auto,
     scheduler: Scheduler = None,
 ) -> None:
-    """Redo a site's old surveys, such as with a new model."""
+    """Redo a site's old surveys, such as with a new model. It takes effect whole or not at all."""
     work = {"redo": redo.value, "start": start and start.date(), "end": end and end.date()}
     where = {"output": output, "device": device.value, "scheduler": scheduler}
-    model = model and model.resolve()
-    run_sites("backfill_site", source, site, surface, model=model, preview=preview, **work, **where)
+    how = {"model": model and model.resolve(), "preview": preview, "trial": trial}
+    run_sites("backfill_site", source, site, surface, **work, **how, **where)
 
 
 def serve(
@@ -118,31 +126,22 @@ def serve(
 
 def check(source: Source = CATALOG, site: Sites = None, output: Output = None) -> None:
     """Validate the catalog and the surveys without processing them."""
-    from crackgeo.catalog.sites import load_catalog
-
-    catalog = load_catalog(source)
-    from crackgeo.pipeline.checks import check_surveys
-    from crackgeo.pipeline.store import Store
+    from crackgeo.api.site import open_sites
 
     failed = False
-    for name, settings in catalog.chosen(site or []).items():
-        typer.echo(f"{name} ({settings.surface})")
-        try:
-            store = Store((output or catalog.output).resolve(), name)
-            findings = list(check_surveys(settings, store))
-        except InputError as error:
-            findings = [("site", str(error), False)]
-        for subject, finding, fit in findings:
-            typer.echo(f"  {'ok  ' if fit else 'FAIL'} {subject}: {finding}")
-            failed |= not fit
+    for name, opened in open_sites(source, site or [], output=output).items():
+        findings = opened.check()
+        typer.echo(f"{name} ({opened.surface})")
+        for finding in findings:
+            typer.echo(f"  {finding}")
+            failed |= not finding.ok
     if failed:
         raise typer.Exit(1)
 
 
 def demo(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("demo")) -> None:
     """Simulate three flights over a cracking road, and run the real pipeline on them."""
-    from crackgeo.ml.simulation import demo as simulated
+    from crackgeo.api.site_demo import describe_demo_results, write_demo_site
 
-    road = simulated.road()
-    run(simulated.write_site(folder, road))
-    typer.echo(simulated.report(road, folder))
+    run(write_demo_site(folder))
+    typer.echo(describe_demo_results(folder))
