@@ -85,14 +85,14 @@ def illustrate_change(
 
 
 def summarise_limits(tables: Tables) -> dict[str, float] | None:
-    """Give the last survey's median detection limits, or None if it is the baseline.
+    """Give the last survey's median detection limits, or None if it is a baseline.
 
     Where there is no crack to measure a limit by, the least value that it can have is given.
     """
     placed, observations = tables["surveys"].dropna(subset="imagery"), tables["observations"]
-    if len(placed) < 2:
-        return None
     last, gsd_mm = placed.iloc[-1], placed["gsd_mm"][-2:].max()
+    if pd.isna(last["compared_share"]):
+        return None
     floors = {
         "length_limit_m": MIN_GROWTH_PX * gsd_mm / 1000,
         "width_limit_mm": gsd_mm,

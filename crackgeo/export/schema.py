@@ -163,7 +163,8 @@ FIELDS = by_name(
     Field("alignment_error_mm", REAL,
           "The median miss at tie points that were left out of the alignment."),
     Field("compared_share", REAL,
-          "The share of the ground flown before that this survey saw, from 0 to 1."),
+          "The share of the ground flown before that this survey saw, from 0 to 1. It is NULL for "
+          "a baseline."),
     Field("quality", TEXT, "`pass`, `warn` or `fail`. A survey that fails makes no changes."),
     Field("quality_reason", TEXT, "Why the survey has that quality, with any other remarks on it."),
     Field("imagery", TEXT, "The path of the survey's aligned imagery, from the site's folder."),

@@ -68,7 +68,7 @@ def verdict_of(
     unreviewed = int(changes["review"].isna().sum())
     # A failed survey without a date may be the latest one, so it counts as that.
     is_earlier = pd.to_datetime(failed["survey_date"]) < pd.Timestamp(last["survey_date"])
-    is_baseline = len(placed) == 1
+    is_baseline = pd.isna(last["compared_share"])  # it is the first, or the first on a new surface
     saw_too_little = not is_baseline and last["compared_share"] < MIN_COMPARED_SHARE
 
     if is_baseline:

@@ -44,7 +44,8 @@ def site_tables(surveys, cracks, **others):
     """Each crack is a dict with its `geometry`, and with `survey` as a number if it is new."""
     rows = {name: others.get(name, []) for name in LAYERS}
     for date in DATES[:surveys]:
-        facts = {"gsd_mm": 5, "compared_share": 1, "quality": "pass", "imagery": "mosaic.vrt"}
+        facts = {"gsd_mm": 5, "quality": "pass", "imagery": "mosaic.vrt"}
+        facts["compared_share"] = None if date == DATES[0] else 1
         rows["surveys"].append({"survey": date, **facts})
     for number, given in enumerate(cracks):
         crack = {"crack_id": f"C{number}", "status": "stable", "length_m": given["geometry"].length}

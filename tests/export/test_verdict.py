@@ -21,6 +21,7 @@ def judge(surveys, reviews=(), moved=(), overdue_days=None):
     ("surveys", "state", "reason"),
     [
         ([BASELINE], "baseline", "march is the baseline"),
+        ([BASELINE, ("may", MAY, "pass", None)], "baseline", "may is the baseline"),
         ([BASELINE, REPEAT], "no detectable change", "no new or extended crack"),
         ([BASELINE, ("may", MAY, "warn", 0.3)], "not comparable", "only 30% of the ground"),
         ([BASELINE, ("may", MAY, "fail", None)], "not comparable", "may failed"),
