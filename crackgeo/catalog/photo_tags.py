@@ -63,6 +63,7 @@ def degrees(gps: dict[int, Any], value: GPS, side: GPS) -> float:
 
 
 def read_lon_lat(gps: dict[int, Any]) -> tuple[float, float] | None:
+    """Return the GPS tags' longitude and latitude, or None without a fix."""
     with suppress(KeyError, ValueError, TypeError):
         lon = degrees(gps, GPS.GPSLongitude, GPS.GPSLongitudeRef)
         lat = degrees(gps, GPS.GPSLatitude, GPS.GPSLatitudeRef)

@@ -19,6 +19,7 @@ from crackgeo.core.frames import utm_zone
 
 SAME_SHOT_M = 15.0
 SAME_SITE_M = 1000.0  # more than any GNSS error or change of datum
+SAME_FLIGHT_M = 100_000.0
 DJI_INDEX = re.compile(r"DJI_(?:\d{14}_)?(\d{4})(?!\d)", re.IGNORECASE)
 WGS84 = Geod(ellps="WGS84")
 
@@ -36,6 +37,12 @@ class Positions:
 
 def distance_m(first: LonLat, second: LonLat) -> float:
     return float(WGS84.inv(*first, *second)[2])
+
+
+def middle_of(places: list[LonLat]) -> LonLat:
+    """Return a median longitude and latitude. They are never averages, so 180 degrees is safe."""
+    lon, lat = np.quantile(places, 0.5, axis=0, method="nearest")
+    return float(lon), float(lat)
 
 
 def path_parts(name: str) -> list[str]:
@@ -74,9 +81,9 @@ def require_same_site(path: Path, listed: list[LonLat], photos: list[Tags]) -> N
     fixes = [tags.lon_lat for tags in photos if tags.lon_lat]
     if not (listed and fixes):
         return
-    lon, lat = np.quantile(listed, 0.5, axis=0, method="nearest")
-    nearest = min(fixes, key=lambda fix: distance_m(fix, (lon, lat)))
-    if (gap_m := distance_m(nearest, (lon, lat))) > SAME_SITE_M:
+    middle = middle_of(listed)
+    nearest = min(fixes, key=lambda fix: distance_m(fix, middle))
+    if (gap_m := distance_m(nearest, middle)) > SAME_SITE_M:
         raise InputError(
             f"{path} lies {gap_m / 1000:,.1f} km from the photos' GPS positions, which are at "
             f"longitude {nearest[0]:.4f}, latitude {nearest[1]:.4f}, in {utm_zone(*nearest)}. "
@@ -86,7 +93,7 @@ def require_same_site(path: Path, listed: list[LonLat], photos: list[Tags]) -> N
 
 
 def apply_geo_txt(photos: list[Tags], path: Path) -> tuple[list[Tags], list[str]]:
-    """Place the photos in and below the file's folder. Also return a remark on any it misses."""
+    """Place the photos in and below the file's folder. Also return remarks on unused rows."""
     below = [tags for tags in photos if tags.path.is_relative_to(path.parent)]
     find = PhotoFinder(below)
     fixes: dict[Path, Fix] = {}
@@ -103,7 +110,10 @@ def apply_geo_txt(photos: list[Tags], path: Path) -> tuple[list[Tags], list[str]
             )
         elif fixes.setdefault(found[0], fix).lon_lat != fix.lon_lat:
             raise InputError(f"{path} gives {found[0]} two positions. Remove the wrong row.")
-    require_same_site(path, [fix.lon_lat for fix in fixes.values()], below)
+    if not fixes:
+        return photos, [f"{path.name} names none of the photos, and is not used."]
+    listed = [fix.lon_lat for fix in fixes.values()]
+    require_same_site(path, listed, below)
     remarks = []
     # A row for a photo that was deleted is ordinary, unless some photo is left without one.
     if unknown and len(fixes) < len(below):
@@ -111,7 +121,17 @@ def apply_geo_txt(photos: list[Tags], path: Path) -> tuple[list[Tags], list[str]
             f"{path.name} has no row for {len(below) - len(fixes)} photos, and names "
             f"{len(unknown)} that are not there, such as {unknown[0]}."
         )
-    return [with_fix(t, fixes[t.path]) if t.path in fixes else t for t in photos], remarks
+    # An empty cell moves a row's numbers along, and 0 0 stands for "no fix".
+    middle = middle_of(listed)
+    strays = [one for one, fix in fixes.items() if distance_m(fix.lon_lat, middle) > SAME_FLIGHT_M]
+    if strays:
+        remarks.append(
+            f"{path.name} puts {len(strays)} photos far from the rest, such as {strays[0].name}. "
+            "Their rows are not used."
+        )
+    used = fixes.keys() - strays
+    placed = [with_fix(tags, fixes[tags.path]) if tags.path in used else tags for tags in photos]
+    return placed, remarks
 
 
 def photo_index(path: Path) -> int | None:

@@ -19,6 +19,8 @@ from crackgeo.core.files import read_text
 CONTROL, POSITIONS = "gcp_list.txt", "geo.txt"
 CONTROL_COLUMNS, POSITION_COLUMNS = "x y z column row photo [name]", "photo x y [z]"
 MAX_LINE_LENGTH = 999  # the patterns would be slow on a file that has no line breaks
+# A row that starts with a spreadsheet's error, such as #N/A or #REF!, is no comment.
+BLANK_OR_COMMENT = re.compile(r"$|#(?!N/A|NAME\?|[A-Z/0]+!)")
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?"
 NUMBER_OR_NAN = rf"{NUMBER}|(?i:nan)"
@@ -33,7 +35,7 @@ DECIMAL = r"\d+(?:\.\d+)?"
 MRK_ROW = re.compile(
     rf"(?P<index>\d+)\s.*?\s(?P<lat>-?{DECIMAL}),Lat\s+(?P<lon>-?{DECIMAL}),Lon"
     rf"\s+(?P<height>-?{DECIMAL}),Ellh"
-    rf"\s+(?P<north>{DECIMAL}),\s*(?P<east>{DECIMAL}),\s*(?P<up>{DECIMAL})(?:\s.*)?"
+    rf"\s+(?P<north>{DECIMAL}),\s*(?P<east>{DECIMAL}),\s*(?P<up>{DECIMAL})(?:[\s,].*)?"
 )
 
 
@@ -65,7 +67,7 @@ def is_sidecar(path: Path) -> bool:
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """Return the number and text of each line that is no comment. An empty file gives one blank."""
     stripped = (line.strip()[:MAX_LINE_LENGTH] for line in read_text(path).splitlines())
-    lines = [(number, line) for number, line in enumerate(stripped, 1) if line and line[0] != "#"]
+    lines = [(n, line) for n, line in enumerate(stripped, 1) if not BLANK_OR_COMMENT.match(line)]
     return lines or [(1, "")]
 
 
@@ -94,6 +96,7 @@ class CoordinateList:
         self.height_unit_m = last_axis.unit_conversion_factor if self.crs.is_projected else 1.0
 
     def bad_line(self, number: int) -> InputError:
+        """Return the error for a line that is not a row of this file's columns."""
         return InputError(
             f"{self.path}, line {number}: expected '{self.columns}', parted by spaces or tabs, "
             "with decimal points, and east before north."

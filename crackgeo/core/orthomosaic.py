@@ -181,6 +181,7 @@ class Orthomosaic:
 
     @classmethod
     def open(cls, path: Path, site_crs: str) -> "Orthomosaic":
+        """Read what drawing needs to know about a raster, without reading all of its pixels."""
         with open_raster(path) as raster:
             stored = stored_part(raster).segmentize(max(raster.shape) / 16)
             outline = shapely.transform(stored, lambda at: pixels_to(raster, at, site_crs))

@@ -92,6 +92,7 @@ class Aligner:
         return self.fit(ties, cell_px * self.source.grid.gsd_m, ROUGH_STIFFNESS, ROUGH_NOISE_PX)
 
     def fit_finely(self, ties: TiePoints) -> Alignment:
+        """Fit the final placement, supple on a pavement and stiff on a slope, and test it."""
         if self.moving:
             west, south, east, north = self.source.footprint.bounds
             cell_m = max(east - west, north - south) / SLOPE_CELLS

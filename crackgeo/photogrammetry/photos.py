@@ -104,6 +104,8 @@ def positions_m(tagged: list[Tags], crs: str) -> FloatArray:
 
 
 class Preview(NamedTuple):
+    """What is kept of a photo to even out its exposure and to tell whether it is blurred."""
+
     thumbnail: Image  # squeezed to a square of `THUMBNAIL_PX`
     sharpness: float
 

@@ -17,6 +17,8 @@ Stations: TypeAlias = pd.DataFrame  # has the `TRACED_COLUMNS`, and later the `S
 
 
 class Column(NamedTuple):
+    """The declaration of one column. Its unit is in its name or its meaning."""
+
     dtype: type  # of any width
     meaning: str
 

@@ -50,9 +50,23 @@ def test_a_row_may_name_a_folder_that_the_photo_has_left_and_use_either_unicode_
     assert (positions.tagged[0].lon_lat, positions.remarks) == ((16.476, 47.644), ())
 
 
-def test_rows_that_miss_their_photos_are_named(tmp_path):
+@pytest.mark.parametrize(
+    ("row", "remark"),
+    [
+        ("z.jpg 610855 5277740", "not there, such as z.jpg"),
+        ("a.jpg\t\t5277740\t52", "far from the rest, such as a.jpg"),
+    ],
+)
+def test_a_row_that_cannot_be_used_is_named_and_its_photo_keeps_its_fix(tmp_path, row, remark):
+    text = f"EPSG:32633\n{row}\nb.jpg 610860 5277740\nc.jpg 610865 5277740"
+    positions = applied(tmp_path, "geo.txt", text, "a.jpg", "b.jpg", "c.jpg")
+    assert remark in positions.remarks[0]
+    assert [tags.lon_lat == HERE for tags in positions.tagged] == [True, False, False]
+
+
+def test_a_geo_txt_of_other_photos_is_named(tmp_path):
     (remark,) = applied(tmp_path, "geo.txt", "EPSG:4326\nb.jpg 16.476 47.644\n", "a.jpg").remarks
-    assert "b.jpg" in remark
+    assert "names none of the photos" in remark
 
 
 @pytest.mark.parametrize(
@@ -63,6 +77,7 @@ def test_rows_that_miss_their_photos_are_named(tmp_path):
         ("geo.txt", "EPSG:4326\nb.jpg 16.476 47.644 52,31", "line 2.*decimal points"),
         ("geo.txt", "EPSG:4326\nb.jpg 16.476 47.644 52 0 0 0 0,1 0,2", "line 2.*decimal points"),
         ("geo.txt", "EPSG:4326\nb.jpg 47.644 16.476", r"4,4\d\d.\d km.*longitude comes first"),
+        ("gcp_list.txt", "EPSG:32633\n# a note\n#REF! 5277740 9 1 1 b.jpg", "line 3: expected"),
         ("gcp_list.txt", "EPSG:32634\n610855 5277740 9 1 1 b.jpg", r"450.\d km.*EPSG:32633"),
         ("gcp_list.txt", "EPSG:32633\n5277740 610855 9 1 1 b.jpg", "km from.*east or longitude"),
     ],

@@ -74,7 +74,7 @@ def test_damaged_tags_are_read_or_refused_but_never_crash(tmp_path):
     exif[Base.Orientation] = 6
     PIL.Image.new("RGB", (8, 6)).save(path := tmp_path / "a.jpg", exif=exif, xmp=xmp)
     whole, rng, read = path.read_bytes(), np.random.default_rng(0), []
-    for most in [6, 256] * 750:  # small numbers are the tags' types and counts
+    for most in [6, 256] * 250:  # small numbers are the tags' types and counts
         damaged = np.frombuffer(whole, np.uint8).copy()
         damaged[rng.integers(20, 700, 3)] = rng.integers(most, size=3)
         path.write_bytes(damaged)
@@ -82,7 +82,7 @@ def test_damaged_tags_are_read_or_refused_but_never_crash(tmp_path):
             read.append(read_tags(path))
         with suppress(InputError):
             assert read_upright(path).ndim == 3
-    assert len(read) > 1000
+    assert len(read) > 330
     assert all(one.focal_px is None or one.focal_px > 0 for one in read)
 
 

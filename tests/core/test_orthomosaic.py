@@ -159,11 +159,13 @@ def test_a_thin_strip_shows_a_crack_in_its_last_pixels_and_close_parallels_stay_
 
 
 @pytest.mark.parametrize("gsd_m", [0.002, 0.012])
+@pytest.mark.slow
 def test_another_pixel_size_gives_the_same_metres(bench, gsd_m):
     cracks = bench.fly(PLOT, 0, gsd_m=gsd_m).run()["cracks"]
     assert cracks.length_m.max() == pytest.approx(PLOT.cracks[0].line.length, rel=0.04)
 
 
+@pytest.mark.slow
 def test_a_crack_twenty_pixels_wide_at_one_millimetre_is_one_crack(bench):
     cracks, planted = bench.fly(PLOT, 0, gsd_m=0.001).run()["cracks"], PLOT.cracks[0].line
     found = cracks.loc[cracks.length_m.idxmax()]
@@ -190,6 +192,7 @@ def test_two_cracks_that_cross_are_counted_once(bench):
     assert found.length_m == pytest.approx(sum(crack.line.length for crack in cracks), rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_striped_raster_takes_no_more_memory_for_being_longer(workbench, tmp_path):
     def peak_bytes(length_m):
         bench = workbench(tmp_path / str(length_m)).fly(Plot((3, length_m), ()), 0, 1)

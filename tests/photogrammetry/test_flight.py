@@ -44,6 +44,7 @@ def assert_measured_on_the_slope(bench):
     )
 
 
+@pytest.mark.slow
 def test_spoilt_photos_are_listed_and_wrong_tags_change_nothing(flown):
     photos = sorted((flown.surveys / "first flight").iterdir())
     photos[0].with_name("cut short.JPG").write_bytes(photos[0].read_bytes()[:50_000])
@@ -64,6 +65,7 @@ def test_spoilt_photos_are_listed_and_wrong_tags_change_nothing(flown):
     assert_measured_on_the_slope(flown)
 
 
+@pytest.mark.slow
 def test_a_dem_in_another_datum_changes_no_length(flown, tmp_path):
     tile = PLOT.tile
     tile = tile.around(tile.outline.buffer(3).bounds, 0.1)
@@ -76,6 +78,7 @@ def test_a_dem_in_another_datum_changes_no_length(flown, tmp_path):
 
 
 @pytest.mark.parametrize("gps", [True, False])
+@pytest.mark.slow
 def test_control_places_cracks_on_a_steep_bumpy_slope_despite_a_bad_point(bench, gps):
     cracks = (CRACK, Crack.planted((2.2, 4.4), 100, 2.4, (1,), (16,)))
     plot = Plot((11, 8), cracks, surface="slope", gradient=0.7, bumps_m=0.2, seed=2)
@@ -136,6 +139,7 @@ def test_a_second_openmp_runtime_is_allowed_before_pycolmap_loads_its_own(monkey
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "TRUE"
 
 
+@pytest.mark.slow
 def test_two_groups_of_photos_that_share_no_ground_make_one_survey(bench):
     cracks = [Crack.planted((east_m, 2.5), 20, 2.0, (1,), (20,)) for east_m in (4.5, 24)]
     folder = bench.surveys / "2026-03-02"
@@ -155,6 +159,7 @@ def test_two_groups_of_photos_that_share_no_ground_make_one_survey(bench):
 
 
 @pytest.mark.parametrize(("tilt_deg", "seed"), [(61, 3), (70, 2)])  # the second is solved falsely
+@pytest.mark.slow
 def test_photos_from_a_moving_vehicle_are_sent_to_detect(bench, tilt_deg, seed):
     (folder := bench.surveys / "2026-03-02").mkdir()
     plot = Plot((6, 12), (), "slope", gradient=0, seed=seed)

@@ -8,6 +8,7 @@ from crackgeo.vectorize.measures import form_of
 from crackgeo.vectorize.stations import centre_lines, rolling_mean
 
 
+@pytest.mark.slow
 def test_a_crack_over_a_four_patch_corner_is_one_feature_of_its_true_length(bench):
     crack = Crack.planted((4.3, 1.0), 45, 2.4, (1,), (18,))
     plot = Plot((7, 7), (crack,), surface="slope")
@@ -49,7 +50,8 @@ def test_a_mean_along_a_path_stops_at_its_end_and_skips_gaps():
 
 
 @pytest.mark.parametrize(("gsd_m", "width_mm"), [(0.005, 150), (0.002, 100)])
-def test_a_gaping_crack_is_reported_new_with_its_width(bench, gsd_m, width_mm):
+@pytest.mark.slow
+def test_a_wide_crack_is_reported_new_with_its_width(bench, gsd_m, width_mm):
     crack = Crack.planted((1.2, 0.6), 0, 1.8, (0, 1), (width_mm,) * 2)
     bench.fly(Plot((3, 3), (crack,), "slope"), 0, 1, gsd_m=gsd_m)
     new = bench.run(surface="slope")["new_cracks"]
