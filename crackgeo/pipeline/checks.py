@@ -9,6 +9,7 @@ from crackgeo.catalog.drawings import LINES, POLYGONS, read_drawing
 from crackgeo.catalog.sites import Site
 from crackgeo.catalog.surveys import Survey, date_of, find_surveys
 from crackgeo.core.errors import InputError
+from crackgeo.core.files import require_utf8_name
 from crackgeo.core.orthomosaic import crs_of, open_raster
 from crackgeo.detect.runtime import Models
 from crackgeo.pipeline import intake
@@ -91,15 +92,15 @@ def check_site(site: Site, store: Store) -> Iterator[Finding]:
         yield Finding("site", explain(error), ok=False)
         return
     for survey in surveys:
-        name = intake.printable(survey.name)
         try:
-            intake.require_readable_names(survey)
+            for path in survey.inputs():
+                require_utf8_name(path)
             size = f" of {len(survey.files)} photos" if survey.kind == "flight" else ""
             text = f"{survey.kind}{size}, {intake.own_crs(survey)}, {date_of(survey, site)}"
         except Exception as error:
-            yield Finding(name, explain(error), ok=False)
+            yield Finding(survey.name, explain(error), ok=False)
         else:
-            yield Finding(name, text, ok=True)
+            yield Finding(survey.name, text, ok=True)
     for artifact in record.artifacts() if record.format == FORMAT else ():
         for path in store.artifacts.damaged_files(artifact, refresh=False)[:1]:
             text = f"{path} is missing or damaged. Restore it, or run the site to remake it."

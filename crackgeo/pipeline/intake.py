@@ -6,6 +6,7 @@ from typing import Literal
 from crackgeo.catalog.sites import Site
 from crackgeo.catalog.surveys import PHOTO_SUFFIXES, RASTER_SUFFIXES, Survey, date_of
 from crackgeo.core.errors import InputError
+from crackgeo.core.files import require_utf8_name
 from crackgeo.core.frames import utm_zone
 from crackgeo.core.orthomosaic import natural_crs, open_raster
 from crackgeo.patches.tiled import imagery_files, open_rasters
@@ -20,22 +21,11 @@ MIN_REFERENCE_PX = 128  # the side of the smallest square on which enough tie po
 FileState = Literal["unchanged", "partly archived", "corrected"]
 
 
-def printable(text: str) -> str:
-    """Escape the bytes of a file name that is not UTF-8, which could not be stored or shown."""
-    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def require_readable_names(survey: Survey) -> None:
-    for path in survey.inputs():
-        if printable(str(path)) != str(path):
-            raise InputError(f"{path} has a name that is not UTF-8 text. Rename it.")
-
-
 def read_delivery(survey: Survey, site: Site, remembered: Delivery | None) -> Delivery:
     """Date a survey and digest its files. Contents count, so copying a survey changes nothing."""
-    require_readable_names(survey)
     files = {}
     for path in survey.inputs():
+        require_utf8_name(path)
         name = path.relative_to(survey.path.parent).as_posix()
         try:
             files[name] = FileRecord.of(path, remembered.files.get(name) if remembered else None)

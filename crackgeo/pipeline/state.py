@@ -40,7 +40,7 @@ class SiteState:
         self.store, self.pool = store, pool
         self.record = store.load_for_writing()
         self.site = with_remembered_surface(site, self.record)
-        found = {intake.printable(s.name): s for s in check_settings(self.site, store, self.record)}
+        found = {s.name: s for s in check_settings(self.site, store, self.record)}
         self.copying = [name for name, s in found.items() if settle_s and s.quiet_s() < settle_s]
         self.present = {name: s for name, s in found.items() if name not in self.copying}
         for name in site.overrides.keys() & self.record.surveys.keys():

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
-from crackgeo.core.errors import InputError
+from crackgeo.core.errors import InputError, printable
 from crackgeo.core.progress import console
-from crackgeo.pipeline.intake import printable
 
 Result = TypeVar("Result")
 
@@ -45,7 +44,7 @@ def run_directly(step: Step, work: Callable[[], Result]) -> Result:
 def explain(error: Exception) -> str:
     """Say why a step failed. What was not the input's fault also has its traceback printed."""
     if isinstance(error, InputError):
-        return printable(str(error))
+        return str(error)
     console.print(printable("".join(traceback.format_exception(error))))
     return printable(
         f"It stopped with {type(error).__name__}: {error}. The traceback is in the log; if the "

@@ -48,15 +48,10 @@ def run_as_task(step: Step, work: Callable[[], Result]) -> Result:
         try:
             return work()
         except InputError as error:  # raised from here, it would be logged with a traceback
-            return Failed(message=as_text(str(error)), data=error)
+            return Failed(message=str(error), data=error)
 
-    result: Result = take_step(as_text(step.title), return_state=True).result()  # type: ignore[assignment]
+    result: Result = take_step(step.title, return_state=True).result()  # type: ignore[assignment]
     return result
-
-
-def as_text(message: str) -> str:
-    """Escape the bytes of a file name that is not UTF-8, which Prefect could not send."""
-    return message.encode(errors="backslashreplace").decode()
 
 
 @contextmanager
@@ -77,12 +72,10 @@ def final_state(site: str, work: Callable[[], RunResult]) -> State[None]:
     try:
         result = work()
     except RequestError as error:
-        log.error(message := as_text(str(error)))
+        log.error(message := str(error))
         return Failed(name="Refused", message=message)
     except Exception as error:
-        message = as_text(str(error))
-        if not isinstance(error, InputError):
-            message = as_text(traceback.format_exc())
+        message = str(error) if isinstance(error, InputError) else traceback.format_exc()
         log.error(message)
         emit(site, Notice("run.failed", "", f"{site}: {message.strip().splitlines()[-1]}"))
         return Failed(message=message)

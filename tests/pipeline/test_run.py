@@ -205,7 +205,7 @@ def test_a_survey_that_cannot_be_compared_is_left_out_until_it_can(small, tiny, 
 def test_a_name_that_is_not_utf_8_fails_that_survey_alone(small):
     shutil.copyfile(small.surveys / f"{JANUARY}.tif", small.surveys / "2026-01-15 caf\udce9.tif")
     ((name, reason),) = small.run().failures.items()
-    assert (name, "Rename it" in reason) == ("2026-01-15 caf\\xe9", True)
+    assert (name, "Rename it" in reason) == ("2026-01-15 caf\ufffd", True)
     assert [finding.ok for finding in small.site().check()] == [True, False, True]
 
 
