@@ -42,6 +42,7 @@ def test_a_frame_does_not_move_without_an_archived_survey(small):
         small.backfill("frame")
 
 
+@pytest.mark.slow
 def test_the_only_survey_takes_its_ids_along_however_far_it_is_corrected(bench, tiny):
     before = bench.fly(tiny, 0).run().review("cracks", "C2", "confirmed").run()["cracks"]
     move_georeferencing(bench, 200)

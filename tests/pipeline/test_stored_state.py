@@ -68,6 +68,7 @@ def test_imagery_that_the_state_does_not_know_is_never_deleted(small):
 
 
 @pytest.mark.parametrize("surveys", [(0,), (0, 1)])
+@pytest.mark.slow
 def test_another_place_under_the_same_names_is_no_correction(bench, finished_tiny, tiny, surveys):
     site = (
         finished_tiny.copy_to(bench.surveys / "copy") if 1 in surveys else bench.fly(tiny, 0).run()
@@ -129,6 +130,7 @@ def test_what_cannot_be_remade_is_named(small, pattern):
         small.run()
 
 
+@pytest.mark.slow
 def test_a_folder_s_surface_is_remembered(bench):
     plot, output = Plot((2, 2), (), surface="slope"), bench.store.folder.parent
     open_site(bench.fly(plot, 0).surveys, output=output, surface="slope").update()

@@ -51,16 +51,17 @@ def run_sites(
         from crackgeo_flows import site as flows
 
         options |= {"surface": surface and surface.value, "return_state": True}
-        for name in sites:
-            try:
+        try:
+            for name in sites:
                 state = getattr(flows, flow)(name, source.resolve(), **options)
-            except KeyboardInterrupt:
-                typer.echo(f"{name}: Stopped. Run the same command to go on.", err=True)
-                raise
-            typer.echo(f"{name}: {state.message}", err=not state.is_completed())
-            failed |= not state.is_completed()
-        for messenger in (EventsWorker, APILogWorker):  # while there is a server to hear them
-            messenger.drain_all()
+                typer.echo(f"{name}: {state.message}", err=not state.is_completed())
+                failed |= not state.is_completed()
+        except KeyboardInterrupt:
+            typer.echo(f"{name}: Stopped. Run the same command to go on.", err=True)
+            raise
+        finally:
+            for messenger in (EventsWorker, APILogWorker):  # while there is a server to hear them
+                messenger.drain_all()
     if failed:
         raise typer.Exit(1)
 
