@@ -52,9 +52,15 @@ def box_agreement(ours, reference, card):
     return sum(matched) / max(len(matched), 1), len(matched)
 
 
+def as_input(pixels, card):
+    """Give the change network two dates: the photos upside down, and then as they are."""
+    return np.concatenate([pixels[:, ::-1], pixels], axis=-1) if card.bands == 6 else pixels
+
+
 def compare_precisions(path, pixels, device):
     """Return how well half precision agrees with float32, and on how many pixels or boxes."""
     card = read_card(path)
+    pixels = as_input(pixels, card)
     ours = in_torch(path, False, "drone", device, half=True)(pixels)[0]
     reference = in_torch(path, False, "drone", "cpu")(pixels)[0]
     if not np.isfinite(ours).all():
@@ -83,7 +89,7 @@ def main(shards: Path, device: str = "cuda", batch: int = 32, repeats: int = 20)
         card, network = read_card(path), in_torch(path, False, "drone", device, half=True)
         has_boxes = card.network in ("vcdh", "lcfnet")
         work = partial(find_boxes, network, card) if has_boxes else network
-        ours = images_per_second(work, pixels, repeats)
+        ours = images_per_second(work, as_input(pixels, card), repeats)
         share, count = compare_precisions(path, pixels, device)
         worst = min(worst, share) if count else worst
         print(

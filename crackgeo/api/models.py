@@ -143,7 +143,7 @@ def train(
     require_choice("preset", preset, Preset)
     models = choose_models(surface, start, trust_model, device)
     settings = Settings(from_scratch, preset, epochs, tuple(sorted(without)), harmonics, forget)
-    examples = read_labels(as_paths(labels), optional_path(imagery), "reading")
+    examples = read_labels(as_paths(labels), optional_path(imagery), "reading", pairs=True)
     limit = math.inf if minutes is None else minutes
     return train_own(examples, Path(output), models, settings, limit)
 

@@ -42,6 +42,18 @@ def crack_probability(models: Models, images: list[Image]) -> list[Array]:
     ]
 
 
+def change_probability(models: Models, pairs: list[Array]) -> list[Array]:
+    """Return the change network's probabilities (row / 2, column / 2, class) for each pair.
+
+    A pair has six bands: the earlier date's RGB, and then the later's.
+    """
+    outputs = run_network(models, models.change, pairs, cv2.BORDER_REPLICATE)
+    return [
+        probability[: pair.shape[0] // 2, : pair.shape[1] // 2]
+        for pair, (probability,) in zip(pairs, outputs, strict=True)
+    ]
+
+
 def find_boxes(
     models: Models, images: list[Image], zoom: float, min_score: float, view: str | None
 ) -> list[Boxes]:

@@ -44,7 +44,7 @@ class Weights:
     @property
     def role(self) -> str:
         """The field of `Models` that these weights can fill."""
-        return "tracer" if self.card.network == "tracer" else "detector"
+        return self.card.network if self.card.network in ("tracer", "change") else "detector"
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Models:
 
     tracer: Weights
     detector: Weights
+    change: Weights
     surface: Surface
     cuda: bool = False
     threads: int = 1  # for OpenVINO, where 0 means every core
@@ -65,28 +66,24 @@ class Models:
         `own` is a user's weights file, or a folder of them. Any network that it lacks is the
         shipped one.
         """
+        networks = ("tracer", DETECTORS[surface], "change")
         if own and own.is_file():
             given = [own]
         else:
-            names = [f"{network}.safetensors" for network in ("tracer", DETECTORS[surface])]
+            names = [f"{network}.safetensors" for network in networks]
             given = [own / name for name in names if own and (own / name).is_file()]
             if own and not given:
                 raise InputError(
                     f"{own} is not a model for a {surface}. Name an Ultralytics .pt, or a folder "
                     f"with {' or '.join(names)} from 'crackgeo train'."
                 )
-        by_role = {
-            "tracer": Weights.shipped("tracer"),
-            "detector": Weights.shipped(DETECTORS[surface]),
-        }
-        for path in given:
-            weights = Weights.at(path, trusted)
-            by_role[weights.role] = weights
-        return cls(by_role["tracer"], by_role["detector"], surface)
+        every = [*map(Weights.shipped, networks), *(Weights.at(path, trusted) for path in given)]
+        by_role = {weights.role: weights for weights in every}
+        return cls(by_role["tracer"], by_role["detector"], by_role["change"], surface)
 
     @property
     def name(self) -> str:
-        """The networks and their digests, as recorded with each survey."""
+        """The networks that detect, and their digests, as recorded with each survey."""
         return " + ".join(f"{w.card.network} {w.digest[:8]}" for w in (self.detector, self.tracer))
 
     @property

@@ -83,6 +83,4 @@ def reviewed_lines(path: Path) -> list[Example]:
         examples += cut_examples(
             path.parent / survey.imagery, surveys.crs.to_wkt(), cracks, mistakes
         )
-    if not examples:
-        raise InputError(f"Nothing in {path} is confirmed or rejected. Set 'review' in QGIS.")
     return examples

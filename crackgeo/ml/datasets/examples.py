@@ -12,6 +12,7 @@ CRACK = 255
 UNKNOWN = 128  # nobody has said whether there is a crack
 MISTAKE = 64  # sound ground that a model took for a crack, and that is therefore shown more often
 MIN_BOX_PX, BOX_MARGIN_PX = 32, 8
+REVIEWED_PAIR = "reviewed pair"  # the kind of example that shows a change, before and after
 
 
 @dataclass(frozen=True)

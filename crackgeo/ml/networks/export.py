@@ -44,4 +44,4 @@ def export_to_onnx(network: Inference, path: Path) -> None:
 def example_input(network: Inference) -> Tensor:
     """Return a blank image to trace with. It is not square, so rows and columns stay distinct."""
     stride_px = network.card.stride_px
-    return torch.zeros(1, 4 * stride_px, 6 * stride_px, 3, dtype=torch.uint8)
+    return torch.zeros(1, 4 * stride_px, 6 * stride_px, network.card.bands, dtype=torch.uint8)

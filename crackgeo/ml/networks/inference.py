@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from crackgeo.core.arrays import Array
 from crackgeo.core.errors import ClusterError
 from crackgeo.ml.networks import weights
+from crackgeo.ml.networks.change import ChangeNet
 from crackgeo.ml.networks.tracer import Tracer
 
 MAX_BATCH = 64
@@ -20,7 +21,8 @@ class Inference(nn.Module):
 
     The tracer returns a crack probability (image, row, column). A detector returns its candidate
     boxes (image, channel, anchor), and per image a 1 for a drone's view or a 0 for a vehicle's.
-    Without a `view`, the detector guesses it.
+    Without a `view`, the detector guesses it. The change network takes two dates as six bands, and
+    returns probabilities (image, row / 2, column / 2, class).
     """
 
     def __init__(self, path: Path, trusted: bool, view: str | None) -> None:
@@ -35,6 +37,8 @@ class Inference(nn.Module):
         images = pixels.permute(0, 3, 1, 2).float() / 255
         if isinstance(self.network, Tracer):
             return (self.network(images).float().sigmoid(),)
+        if isinstance(self.network, ChangeNet):
+            return (self.network(images).float().sigmoid().permute(0, 2, 3, 1),)
         return tuple(self.network.candidates(images, self.view))
 
 

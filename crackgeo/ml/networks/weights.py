@@ -13,6 +13,7 @@ from crackgeo.core.errors import InputError
 SHIPPED = Path(__file__).with_name("weights")
 WHOLE_VIEW_PX = 512  # the short side of the vehicle photos that the detector learnt, before `zoom`
 PARTS = {"vcdh": ("dual", "lse", "pdr"), "lcfnet": ("strips", "isotropic")}
+CHANGE_CLASSES = ("added", "old", "opened", "gone", "sealed", "hidden")
 State: TypeAlias = dict[str, Any]  # tensors by name
 
 
@@ -24,7 +25,7 @@ class Card:
     therefore describe the older files, whatever new networks are built with.
     """
 
-    network: str  # tracer, vcdh, lcfnet, or ultralytics for a user's own .pt
+    network: str  # tracer, change, vcdh, lcfnet, or ultralytics for a user's own .pt
     classes: list[str]
     threshold: float
     zoom: float  # imagery is resized by this much before the network sees it
@@ -35,6 +36,11 @@ class Card:
     normalised: bool = False  # whether VCDH-Net's branches end in batch normalisation
     equivariant: bool = False  # whether LCFConv is equivariant to quarter turns and flips
     stride_px: int = 32  # an image's sides must be multiples of this
+
+    @property
+    def bands(self) -> int:
+        """The channels of the network's input: RGB, or the RGB of two dates."""
+        return 6 if self.network == "change" else 3
 
     def zoom_for(self, gsd_m: float) -> float:
         """Return the factor by which to resize imagery whose pixels are `gsd_m` wide."""
@@ -47,6 +53,10 @@ def build(card: Card) -> Any:
         from crackgeo.ml.networks.tracer import Tracer
 
         return Tracer()
+    if card.network == "change":
+        from crackgeo.ml.networks.change import ChangeNet
+
+        return ChangeNet()
     switches = {part: part not in card.without for part in PARTS[card.network]}
     if card.network == "vcdh":
         from crackgeo.ml.networks.vcdh import VCDHNet

@@ -13,7 +13,8 @@ from typer.core import TyperCommand
 
 from crackgeo.ml.datasets.shards import read_shards, write_shards
 from crackgeo.ml.networks import weights
-from crackgeo.ml.training import sources
+from crackgeo.ml.simulation.pairs.differences import FAMILIES
+from crackgeo.ml.training import change_sources, sources
 from crackgeo.ml.training.loop import started, train, trained
 from crackgeo.ml.training.recipes import RECIPES
 from crackgeo.ml.training.self_labels import label_photos
@@ -57,6 +58,22 @@ def pack(
 
 
 @app.command(cls=ListCommand)
+def pack_change(
+    close_ups: Annotated[list[Path], typer.Option(help="Folders of photos with polygons.")],
+    plants: Annotated[list[Path], typer.Option(help="Photos of grass and trees.")],
+    overlapping: Annotated[list[Path], typer.Option(help="Photos, each overlapping the next.")],
+    shards: Shards = SHARDS,
+) -> None:
+    """Write the further shards that the change network learns from."""
+    examples = chain(
+        *map(change_sources.close_ups, close_ups),
+        sources.soil_tiles(plants),
+        change_sources.overlapping_pairs(overlapping),
+    )
+    write_shards(examples, shards / "change")
+
+
+@app.command(cls=ListCommand)
 def fit(
     network: Annotated[str, typer.Argument(help=f"One of {', '.join(RECIPES)}.")],
     checkpoint: Path,
@@ -65,7 +82,9 @@ def fit(
     rate: Annotated[float | None, typer.Option(help="The highest learning rate.")] = None,
     side: Annotated[int | None, typer.Option(help="A crop's side, in pixels.")] = None,
     zoom: Annotated[float | None, typer.Option(help="How much photos are resized.")] = None,
-    without: Annotated[list[str] | None, typer.Option(help="The parts to leave out.")] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(help="The parts or look-alikes to leave out.")
+    ] = None,
     minutes: Annotated[float, typer.Option(help="Pause after this long.")] = math.inf,
     start: Annotated[Path | None, typer.Option(help="A checkpoint or weights file.")] = None,
     threads: Annotated[int | None, typer.Option(help="Default: PyTorch's.")] = None,
@@ -73,7 +92,7 @@ def fit(
     """Train a network, or go on from its checkpoint."""
     if network not in RECIPES:
         raise typer.BadParameter(f"Choose a network from {', '.join(RECIPES)}.")
-    if unknown := set(without or []) - set(weights.PARTS.get(network, ())):
+    if unknown := set(without or []) - set({**weights.PARTS, "change": FAMILIES}.get(network, ())):
         raise typer.BadParameter(f"{network} has no part '{min(unknown)}'.")
     usual = RECIPES[network]
     recipe = replace(
@@ -84,6 +103,8 @@ def fit(
         learning_rate=rate or usual.learning_rate,
     )
     both = chain(read_shards(shards, "train"), read_shards(shards, "self-labelled"))
+    if network == "change":
+        both = chain(both, read_shards(shards, "change"))
     examples = list({example.name: example for example in both}.values())  # the later one wins
     cv2.setNumThreads(1)
     torch.set_num_threads(threads or torch.get_num_threads())

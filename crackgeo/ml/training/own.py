@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 from crackgeo.core.errors import InputError
 from crackgeo.core.files import atomically
 from crackgeo.detect.runtime import DETECTORS, Models, Weights
-from crackgeo.ml.datasets.examples import Example
+from crackgeo.ml.datasets.examples import REVIEWED_PAIR, Example
 from crackgeo.ml.datasets.moving import QUARTER_TURNED
 from crackgeo.ml.datasets.tiles import as_tiles
 from crackgeo.ml.evaluation.gain import Gain, measure_gains
@@ -131,7 +131,12 @@ def plan_training(
     """Yield a recipe and its examples for each network that the labels can teach.
 
     Masks teach the tracer, and boxes the detector. On a slope, boxes can be fitted to masks.
+    Reviewed changes teach the change network.
     """
+    if pairs := [tile for tile in tiles if tile.kind == REVIEWED_PAIR]:
+        yield make_recipe(start.change.card, "fine-tune", settings.epochs, len(pairs)), pairs
+        if not (tiles := [tile for tile in tiles if tile.kind != REVIEWED_PAIR]):
+            return
     masked = [replace(tile, kind="own") for tile in tiles if tile.mask_png]
     boxed = [tile for tile in tiles if tile.boxes is not None]
     labels = {box.label for tile in boxed for box in tile.boxes or []}
@@ -166,15 +171,17 @@ def train_own(
     """Write weights to `output`. The same call goes on from where a paused or killed one was."""
     cv2.setNumThreads(1)
     torch.set_num_threads(CPU_COUNT)  # Ultralytics asks for one
-    tiles, held_out = hold_out(examples)
+    examples = list(examples)
+    tiles, held_out = hold_out(one for one in examples if one.kind != REVIEWED_PAIR)
+    tiles += [one for one in examples if one.kind == REVIEWED_PAIR]
     models = start
     kept: list[str] = []
     for recipe, some in plan_training(settings, start, tiles):
         network = recipe.card.network
-        role = "tracer" if network == "tracer" else "detector"
+        role = network if network in ("tracer", "change") else "detector"
         origin: Weights | None = None if settings.from_scratch else getattr(start, role)
-        # The detector's options are left out of the tracer's name, so that they can still change.
-        shaping = settings.epochs if role == "tracer" else asdict(settings)
+        # The detector's options are left out of the others' names, so that they can still change.
+        shaping = asdict(settings) if role == "detector" else settings.epochs
         checkpoint = checkpoint_path(output, network, shaping, origin, some)
         if not checkpoint.exists() and (old := find_old_checkpoint(output, recipe, origin, some)):
             checkpoint, recipe = old, replace(recipe, kept_classes=None)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crackgeo.ml.datasets.examples import Example
-from crackgeo.ml.networks.weights import Card
+from crackgeo.ml.networks.weights import CHANGE_CLASSES, Card
 from crackgeo.ml.training.batches import Crops, Sampler
+from crackgeo.ml.training.change_pairs import ChangePairs
 from crackgeo.ml.training.mask_boxes import MaskBoxes
 from crackgeo.ml.training.photo_boxes import PhotoBoxes
 from crackgeo.ml.training.tracer_crops import TracerCrops
@@ -63,7 +64,12 @@ def paper_crops(plain_epochs: int) -> dict[str, Crops]:
     return {"vcdh": crops, "lcfnet": crops}
 
 
-FINE_TUNING_CROPS = {"tracer": Crops(192), "vcdh": Crops(320), "lcfnet": Crops(256)}
+FINE_TUNING_CROPS = {
+    "tracer": Crops(192),
+    "vcdh": Crops(320),
+    "lcfnet": Crops(256),
+    "change": Crops(160, per_batch=12),
+}
 PRESETS = {
     "fine-tune": Preset(FINE_TUNING_CROPS, 30, 0.001, "muon"),
     "vcdh-paper": Preset(paper_crops(10), 300, 0.01, "sgd", 640 / 512),
@@ -76,7 +82,9 @@ VCDH = Card(
 LCFNET = Card(
     "lcfnet", ["crack"], threshold=0.25, zoom=0.625, gsd_mm=6.0, oriented=True, equivariant=True
 )
+CHANGE = Card("change", list(CHANGE_CLASSES), threshold=0.5, zoom=1.0)
 RECIPES = {
+    "change": Recipe(CHANGE, ChangePairs, Crops(160, per_batch=12), 16000, 0.003),
     "tracer": Recipe(TRACER, TracerCrops, Crops(192), 4000, 0.004),
     "vcdh": Recipe(VCDH, PhotoBoxes, Crops(320, last_stage=0.75), 8000, 0.003),
     "lcfnet": Recipe(LCFNET, MaskBoxes, Crops(256), 2000, 0.003),
