@@ -46,8 +46,8 @@ def find_changes(before, after, gsd_m, days, group, pde):
     twin = KDTree(xy(before)).query(xy(after), distance_upper_bound=SAME_PLACE_PX * gsd_m)[1]
     last_mm, now_mm = np.append(before.width_mm, np.nan)[twin], after.width_mm.to_numpy()
     if pde:
-        depths, elapsed = (after.darkness_mm / now_mm).to_numpy(), np.full(len(after), days)
-        now_mm = width_model.regularised(after.path.to_numpy(), now_mm, last_mm, depths, elapsed)
+        elapsed = np.full(len(after), days)
+        now_mm = width_model.regularise_widths(after.assign(last_width_mm=last_mm), elapsed)
     widening_px = pd.Series(now_mm - last_mm).groupby(after.crack).max() / 1000 / gsd_m
     grew = (growth > ETA) | (widening_px[new.index[later]] > ZETA_PX).to_numpy()
     return new.drop(new.index[later]), new.iloc[np.unique(later[grew])]

@@ -14,9 +14,8 @@ import shapely
 from crackgeo.catalog.sites import Ltccd
 from crackgeo.catalog.surveys import as_survey
 from crackgeo.change.history import next_epoch, nothing_known
-from crackgeo.change.look_back import LookBack, no_blocks, unseen
 from crackgeo.change.registry import Registry
-from crackgeo.change.visit import EpochInputs
+from crackgeo.change.schema import BLOCKS, MARKS, EpochInputs, Evidence, empty_table
 from crackgeo.core.fields import GroundField
 from crackgeo.core.orthomosaic import Orthomosaic, natural_crs
 from crackgeo.core.tiles import batch_cells
@@ -87,14 +86,15 @@ def time_history(count, stations=25):
             today, grown = make_straight_cracks(count, stations, survey)
             ground = shapely.box(today.x.min(), today.y.min(), today.x.max(), today.y.max())
             none = gpd.GeoDataFrame({"label": pd.Series(dtype="str"), "score": []}, geometry=[])
-            seen = unseen(today)
-            if survey:
-                seen = seen.assign(absence=1.0 * grown, darkening=0.4 * grown, witness=0)
+            today = today.assign(from_pair=grown, opening_px=np.nan, shear_px=np.nan)
+            looks = pd.DataFrame({"station": today.index, "epoch": 0, "added": 0.95 * grown})
+            looks = looks.assign(old=0.95 * ~grown, opened=0.0, sealed=0.0)[: survey * len(today)]
+            evidence = Evidence(today, looks, empty_table(MARKS), empty_table(BLOCKS))
             earlier = dates[:survey], [GSD_M] * survey
-            visit = EpochInputs(
-                today, none, ground, date, GSD_M, 0, None, *earlier, "pavement", Ltccd()
+            inputs = EpochInputs(
+                none, ground, shapely.Polygon(), date, GSD_M, 0, None, *earlier, "pavement", Ltccd()
             )
-            found, start = LookBack(seen, no_blocks()), time.perf_counter()
-            tables = next_epoch(tables, visit, lambda *_, found=found: found, *registries)
+            start = time.perf_counter()
+            tables = next_epoch(tables, inputs, evidence, *registries)
     assert len(tables["extended_cracks"]) == count // 100
     return time.perf_counter() - start

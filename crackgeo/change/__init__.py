@@ -1,1 +1,7 @@
-"""Step 5: link a survey's cracks to the history, and prove each change in earlier imagery."""
+"""Compare a survey with those before it.
+
+aligned imagery -> evidence (the change network) -> decide -> identity -> ledger and rows
+
+Only `evidence`, `patch_evidence`, `pairs` and `slip` read pixels.
+The rest are pure functions of tables.
+"""

@@ -1,186 +1,140 @@
-"""Does an earlier picture show the ground under today's crack, and show it uncracked?"""
+"""Gather a survey's `Evidence`, patch by patch, from its imagery and the earlier surveys'."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
+import pandas as pd
+import shapely
+from scipy.spatial import KDTree
 
-from crackgeo.core.arrays import Array, Mask, Points
-from crackgeo.core.pictures import Picture, sharpness
-from crackgeo.coregister.chips import find_chips
-from crackgeo.coregister.correspondence import BLOCK_PX, Correspondence
-from crackgeo.detect.networks import crack_probability
+from crackgeo.change.pairs import CONTEXT_PX
+from crackgeo.change.patch_evidence import LOST_SHARE, PatchEvidence
+from crackgeo.change.schema import BLOCKS, LOOKS, MARKS, Evidence, Tables, empty_table, stack_lines
+from crackgeo.core.arrays import Mask, Points
+from crackgeo.core.pictures import Picture
+from crackgeo.core.tiles import Cell, Tile, batch_cells
+from crackgeo.core.workers import Pool
+from crackgeo.coregister.correspondence import (
+    MARGIN_PX,
+    Correspondence,
+    correspond,
+    far_shift_m,
+)
 from crackgeo.detect.runtime import Models
-from crackgeo.vectorize.ridges import neighbour_means, normals_of, profile_positions, sample
-from crackgeo.vectorize.stations import rolling_mean
+from crackgeo.patches.imagery import Imagery
+from crackgeo.vectorize.assemble import traced
+from crackgeo.vectorize.stations import rolling_mean, xy
 
-FIGURES = ["absence", "darkening", "opening_px", "shear_px"]
-CHIP_PX = 32
-CHIP_REACH_PX = {"pavement": 6, "slope": 10}
-CHIP_EVERY = 5  # stations
-MIN_SIDE_CORRELATION = 0.3
-SEAM_PX = 6
-BLURS_PX = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
-ACROSS_PX = np.arange(-16, 17)
-WIDEST_PROFILED_PX = 20  # across anything wider, the profile is stretched to match
-WINDOW_PX, CONTEXT_PX = 192, 32  # the tracer looks again only in windows, with this much around
-STILL_DARK = 0.9  # a line that was this dark before was there, whatever the tracer would say
-MIN_DOUBT = 0.2
+RECENT_SURVEYS = 4  # that are tried for ground which the last one does not show
+
+
+def distant_epochs(count: int) -> list[int]:
+    """Of `count` earlier surveys, those 2, 4, 8... back and the first. They show slow growth."""
+    epochs = {max(count - 2**power, 0) for power in range(1, count.bit_length() + 1)}
+    return sorted(epochs - {count - 1})
+
+
+def differs_from(stations: pd.DataFrame, earlier: pd.DataFrame, gsd_m: float) -> Mask:
+    """Which stations are on clear line that an earlier survey traced narrower, or not at all."""
+    away_m, nearest = KDTree(xy(earlier)).query(xy(stations), distance_upper_bound=3 * gsd_m)
+    wider_mm = stations["width_mm"].to_numpy() - np.append(earlier["width_mm"], np.nan)[nearest]
+    paths = stations["path"].to_numpy()
+    untraced = rolling_mean(paths, 1.0 * np.isinf(away_m), 6) > 0.9
+    widened = rolling_mean(paths, 1.0 * (wider_mm > 1000 * gsd_m), 20) > 0.8
+    return np.asarray(stations["clear"].to_numpy() & (untraced | widened))
 
 
 @dataclass(frozen=True)
-class Lines:
-    """Today's stations in a picture's pixels."""
+class Comparison:
+    """Today's imagery and the earlier surveys', in date order."""
 
-    points: Points
-    normals: Points
-    paths: Array
-    widths_px: Array
+    today: Imagery
+    earlier: list[Imagery]
+    models: Models
+    may_move: bool
+    grounds: list[shapely.Geometry]  # of each survey, ending with today's: not trees or vehicles
+    watched_m: Points  # where the last survey's evidence marks growth
 
-    @classmethod
-    def of(cls, points: Points, paths: Array, widths_px: Array) -> "Lines":
-        normals = normals_of(points, neighbour_means(points, 7))
-        flips = np.cumsum((normals * np.roll(normals, 1, axis=0)).sum(axis=1) < 0)
-        normals[flips % 2 == 1] *= -1  # left and right stay the same along a path
-        widths_px = np.nan_to_num(rolling_mean(paths, widths_px, 8), nan=2.0)
-        return cls(points, normals, paths, widths_px)
+    def earlier_pictures(
+        self, now: Picture, tile: Tile, epoch: int
+    ) -> Iterator[tuple[Picture, Correspondence, Points]]:
+        """One earlier survey of the tile, and again from where any lost ground has slid.
+
+        Each comes with its matched blocks, and the shift in metres from it to the tile.
+        """
+        earlier = self.earlier[epoch]
+        blocks = correspond(now, picture := earlier.read_resampled(tile))
+        yield picture, blocks, tile.corner_m - earlier.nearest(tile).corner_m
+        if self.may_move and (blocks.shared & ~blocks.matched).mean() > LOST_SHARE:
+            slid_m = far_shift_m(self.today, earlier, tile)
+            if slid_m is not None:
+                west_m, north_m = tile.corner_m - slid_m
+                source = earlier.nearest(replace(tile, west_m=west_m, north_m=north_m))
+                picture = earlier.read_resampled(source)
+                yield picture, correspond(now, picture), tile.corner_m - source.corner_m
+
+    def compare_patch(self, core: Tile, stations: pd.DataFrame) -> Tables:
+        """The tables of `PatchEvidence`. A column `differs_<epoch>` asks for a look back then."""
+        now = self.today.read(core.grown(MARGIN_PX))
+        patch = PatchEvidence(core, now, self.grounds[-1], stations, self.watched_m)
+        flown = [n for n, one in enumerate(self.earlier) if one.footprint.intersects(core.outline)]
+        for epoch in reversed(flown):
+            differs = stations.get(f"differs_{epoch}", np.zeros(len(stations), bool))
+            wanted = patch.cells_near(patch.points_px[np.asarray(differs)])
+            if epoch in flown[-RECENT_SURVEYS:]:
+                wanted |= patch.needing_a_witness()
+            wanted &= patch.ground & patch.cells_in(self.grounds[epoch])
+            if wanted.any() or epoch == flown[-1]:  # the last survey's blocks are always needed
+                for picture, blocks, shift_m in self.earlier_pictures(now, patch.tile, epoch):
+                    wanted &= ~patch.add_look(self.models, picture, blocks, shift_m, epoch, wanted)
+        tables = patch.tables()
+        tables["ridges"][["col", "row"]] += self.today.grid.first_pixel(core)
+        return tables
+
+    def compare_batch(self, batch: list[tuple[Tile, pd.DataFrame]]) -> list[Tables]:
+        return [self.compare_patch(core, stations) for core, stations in batch]
 
 
-def evening_blurs(now: Picture, then: Picture, blocks: Correspondence) -> tuple[float, float]:
-    """The blur for each picture that makes the sharper one look like the other."""
-    centres = blocks.centres_px[blocks.matched]
-    centres = centres[:: -(-len(centres) // 16)]
-    strips = [
-        np.vstack(
-            [
-                cv2.getRectSubPix(picture.log_grey, (BLOCK_PX,) * 2, at)
-                for at in (places.round() - 0.5).tolist()
-            ]
+def match_samples(stations: pd.DataFrame, samples: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
+    """The `LOOKS` of each station, from the patches' samples that lie on it."""
+    looks = [empty_table(LOOKS)]
+    for _, some in samples.groupby("epoch"):
+        away_m, nearest = KDTree(xy(some)).query(xy(stations), distance_upper_bound=2.5 * gsd_m)
+        (near,) = np.nonzero(np.isfinite(away_m))
+        looks.append(some.iloc[nearest[near]].assign(station=near)[list(LOOKS)])
+    return pd.concat(looks, ignore_index=True)
+
+
+def gather_evidence(
+    comparison: Comparison,
+    stations: pd.DataFrame,
+    distant: dict[int, pd.DataFrame],
+    pool: Pool,
+    name: str,
+) -> Evidence:
+    """`stations` are today's, and `distant` holds those of each of the `distant_epochs`."""
+    stations, grid = stations.assign(from_pair=False), comparison.today.grid
+    if not comparison.earlier:
+        stations = stations.assign(opening_px=np.nan, shear_px=np.nan)
+        return Evidence(stations, *map(empty_table, (LOOKS, MARKS, BLOCKS)))
+    slim, tree = stations[["x", "y", "path", "width_mm", "clear"]].copy(), KDTree(xy(stations))
+    for epoch, theirs in distant.items():
+        slim[f"differs_{epoch}"] = differs_from(stations, theirs, grid.gsd_m)
+
+    def with_stations(cell: Cell) -> tuple[Tile, pd.DataFrame]:
+        core = grid.patch(*cell)
+        centre_m, reach_m = (
+            core.outline.centroid.coords[0],
+            (core.cols / 2 + CONTEXT_PX) * grid.gsd_m,
         )
-        for picture, places in ((now, centres), (then, centres + blocks.shift_at(centres)))
-    ]
-    sharper = int(sharpness(strips[1]) > sharpness(strips[0]))
-    target, strip = sharpness(strips[1 - sharper]), strips[sharper]
-    misses = {0.0: sharpness(strip) - target}
-    for sigma in BLURS_PX:
-        misses[sigma] = sharpness(cv2.GaussianBlur(strip, (0, 0), sigma)) - target
-        if misses[sigma] < 0:
-            break
-    sigma = min(misses, key=lambda sigma: abs(misses[sigma]))
-    return (0.0, sigma) if sharper else (sigma, 0.0)
+        return core, slim.iloc[tree.query_ball_point(centre_m, reach_m, np.inf, return_sorted=True)]
 
-
-def blurred(picture: Picture, sigma_px: float) -> Picture:
-    if not sigma_px:
-        return picture
-    return Picture(cv2.GaussianBlur(picture.rgb, (0, 0), sigma_px), picture.view)
-
-
-def near_seam(picture: Picture, points: Points) -> Mask:
-    """Where photos meet, an error in the terrain can swallow a crack or show it twice."""
-    around = points[:, None] + SEAM_PX * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
-    views = sample(picture.view, around, cv2.INTER_NEAREST)
-    return np.asarray((views != views[:, :1]).any(axis=1) | (views[:, 0] == 0))
-
-
-def flanks(
-    now: Picture, then: Picture, blocks: Correspondence, lines: Lines, wanted: Mask, reach_px: int
-) -> tuple[Mask, Points, Points]:
-    """Whether the ground on both sides of each station is recognised, and where it was before.
-
-    Each side is matched alone, because a crack that opens moves them apart. The last result is
-    by how much, in pixels: across the crack, and along it with the far side moving to the right.
-    """
-    points, paths = lines.points, lines.paths
-    match, shift = np.full(len(points), np.nan), np.full(points.shape, np.nan)
-    apart = shift.copy()
-    outwards = np.stack([lines.normals, -lines.normals], axis=1)
-    chips = points[:, None] + outwards * (CHIP_PX / 2 + 3 + lines.widths_px / 2)[:, None, None]
-    guesses = blocks.shift_at(chips + outwards * CHIP_PX / 2)
-    probed = (np.arange(len(points)) % CHIP_EVERY == 0) | (np.diff(paths, prepend=-1) != 0)
-    probed &= rolling_mean(paths, wanted * 1.0, CHIP_EVERY) > 0
-    found = find_chips(now.texture, then.texture, chips[probed], CHIP_PX, guesses[probed], reach_px)
-    match[probed] = found[..., 2].min(axis=1)
-    left, right = found[match[probed] > MIN_SIDE_CORRELATION, :, :2].transpose(1, 0, 2)
-    good = match > MIN_SIDE_CORRELATION
-    shift[good], apart[good] = (left + right) / 2, right - left
-    shift = rolling_mean(paths, shift, CHIP_EVERY)
-    passed = np.where(np.isnan(match), np.nan, match > MIN_SIDE_CORRELATION)
-    recognised = rolling_mean(paths, passed, CHIP_EVERY - 1) == 1  # the probes before and after it
-    slip = (apart @ (1, 1j)) / (lines.normals @ (1, 1j))
-    earlier = points + np.where(np.isnan(shift), blocks.shift_at(points), shift)
-    return recognised, earlier, np.column_stack([slip.real, slip.imag])
-
-
-def depths(picture: Picture, points: Points, lines: Lines) -> Array:
-    """How much darker the line is than the ground on its left and on its right, as a share."""
-    stretch = np.maximum(lines.widths_px / WIDEST_PROFILED_PX, 1)[:, None]
-    profiles = sample(
-        picture.log_grey, profile_positions(points, stretch * lines.normals, ACROSS_PX)
-    )
-    profiles = rolling_mean(lines.paths, profiles, 5)
-    clear_px = lines.widths_px[:, None] / stretch / 2 + 2
-    sides = [(way * ACROSS_PX >= clear_px) & (way * ACROSS_PX <= clear_px + 6) for way in (-1, 1)]
-    ground = np.column_stack([(profiles * side).sum(axis=1) / side.sum(axis=1) for side in sides])
-    return np.asarray(ground - profiles[:, np.abs(ACROSS_PX) <= 1].min(axis=1, keepdims=True))
-
-
-def traced_near(models: Models, picture: Picture, points: Points, wanted: Mask) -> Array:
-    """The tracer's best probability within two pixels of each wanted point, else NaN."""
-    best, last = np.full(len(points), np.nan), np.subtract(picture.view.shape[::-1], WINDOW_PX)
-    reach, waiting, windows = WINDOW_PX / 2 - CONTEXT_PX, np.flatnonzero(wanted), []
-    while len(waiting):
-        around = points[waiting] - points[waiting[0]]
-        middle = (
-            around[np.abs(around).max(axis=1) < 2 * reach].mean(axis=0).clip(1 - reach, reach - 1)
-        )
-        inside = np.abs(around - middle).max(axis=1) < reach
-        corner = (points[waiting[0]] + middle - WINDOW_PX / 2).astype(int).clip(0, last)
-        windows.append((corner, waiting[inside]))
-        waiting = waiting[~inside]
-    images = [picture.rgb[y : y + WINDOW_PX, x : x + WINDOW_PX] for (x, y), _ in windows]
-    for (corner, some), chance in zip(windows, crack_probability(models, images), strict=True):
-        nearby = cv2.dilate(chance, np.ones((5, 5), np.uint8))
-        best[some] = sample(nearby, (points[some] - corner)[:, None])[:, 0]
-    return best
-
-
-def weigh(
-    models: Models,
-    now: Picture,
-    then: Picture,
-    blocks: Correspondence,
-    lines: Lines,
-    scores: Array,
-    wanted: Mask,
-    traced_then: Mask,
-) -> Array:
-    """`FIGURES` for each `wanted` station, all NaN where the earlier picture cannot say.
-
-    `absence` runs from 0 (the crack was there) to 1 (bare ground). `darkening` is the share of
-    the ground's brightness that the line has lost since.
-    """
-    points, paths, reach_px = lines.points, lines.paths, CHIP_REACH_PX[models.surface]
-    recognised, earlier, slip_px = flanks(now, then, blocks, lines, wanted, reach_px)
-    blur_now, blur_then = evening_blurs(now, then, blocks)
-    now, then = blurred(now, blur_now), blurred(then, blur_then)
-    depth_now, depth_then = depths(now, points, lines), depths(then, earlier, lines)
-    dark = depth_then.mean(axis=1) / depth_now.mean(axis=1).clip(0.01)
-    visible = recognised & ~near_seam(now, points) & ~near_seam(then, earlier)
-    visible &= depth_then.max(axis=1) > -0.2  # else something pale lay just there
-
-    doubtful = wanted & visible & ~traced_then & (dark < STILL_DARK)
-    doubtful &= rolling_mean(paths, doubtful * 1.0, 4) > MIN_DOUBT
-    if blur_now > 0.6:
-        scores = np.where(doubtful, traced_near(models, now, points, doubtful), scores)
-    traced_now = rolling_mean(paths, scores, 4)
-    traced = np.where(traced_then, scores, traced_near(models, then, earlier, doubtful))
-    traced = np.where(doubtful, rolling_mean(paths, traced, 4) / traced_now.clip(0.05), 1)
-    visible &= traced_now > 0.15  # else the crack is too fine for the coarser survey to have shown
-    figures = [
-        (1 - np.maximum(traced, dark)).clip(0, 1),
-        # A shadow's edge darkens the line against one side only, and a crack against both.
-        np.where(visible, (depth_now - depth_then).min(axis=1), np.nan),
-        *rolling_mean(paths, slip_px, CHIP_EVERY).T,
-    ]
-    return np.where(wanted & (visible | traced_then), figures, np.nan).T
+    batches = [[*map(with_stations, cells)] for cells in batch_cells(comparison.today.cells())]
+    results = pool.map(comparison.compare_batch, batches, f"{name}: comparing", model=True)
+    patches = [patch for batch in results for patch in batch]
+    found = {table: pd.concat([patch[table] for patch in patches]) for table in patches[0]}
+    grown = traced(found["ridges"].reset_index(drop=True), grid.patch(0, 0))
+    stations = stack_lines(stations.join(found["slips"]), grown.assign(from_pair=True))
+    marks, blocks = (found[table].reset_index(drop=True) for table in ("marks", "blocks"))
+    return Evidence(stations, match_samples(stations, found["samples"], grid.gsd_m), marks, blocks)

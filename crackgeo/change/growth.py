@@ -1,115 +1,178 @@
-"""Which stretches of today's cracks are longer or wider than was last reported."""
+"""Which lines are growth, and how likely that is."""
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from scipy.special import expit, logit
 
-from crackgeo.catalog.sites import Ltccd
-from crackgeo.change.limits import spread
-from crackgeo.core.arrays import Array, Mask
-from crackgeo.vectorize.measures import MIN_WIDTH_PX
+from crackgeo.change.schema import NO_EPOCH, Evidence
+from crackgeo.core.arrays import FloatArray, Mask
 from crackgeo.vectorize.stations import cluster_points, is_between, rolling_mean, run_numbers, xy
 
-LIKELY_ABSENT, SURELY_ABSENT = 0.45, 0.65
-MIN_SCORE = 0.55
-MIN_DARKENING = 0.06  # a camera's noise filter can erase a fainter line altogether
-MIN_END_DARKENING = 0.04
-MIN_WEIGHT_PX = 6  # length times darkening, as far as both are sure
-MIN_PIECE_PX = 12
-GAP_PX, COMPANY_PX = 14, 50
-LONGEST_LAPSE = 20  # stations
-MIN_WIDENED_PX = 80
-WIDTH_REACH = 15  # stations to each side
+MIN_GROWTH_PX = 30  # grit and stains line up into anything shorter
+SAME_GROWTH_PX = 22  # pieces this close are judged together
+ON_LINE_PX = 3
+LIKELY, UNLIKELY = 0.5, 0.15
+SMOOTHING_STATIONS = 15  # to each side
+MIN_PARTING_PX = 2
+# A line's depth is the share of the ground's brightness that it has lost.
+MIN_STAIN_PX, MAX_STAIN_DEPTH, MIN_BOLD_DEPTH = 3.5, 0.5, 0.45
+# A logistic regression on the measures of `measure_pieces`, from `benchmarks.accuracy.confidence`.
+CONFIDENCE_WEIGHTS = {
+    "intercept": -2.4,
+    "log_odds": 1.05,
+    "log_length": 0.85,
+    "traced": 2.1,
+    "opened": -3.5,
+}
+MIN_CONFIDENCE = 0.5
 
 
-def per_cluster(
-    stations: pd.DataFrame, chosen: Mask, gsd_m: float, *values: Array, gap_px: float = GAP_PX
-) -> list[Array]:
-    """The length of the cluster that each chosen station is in, then its mean of each value."""
-    cluster = cluster_points(xy(stations)[chosen], gap_px * gsd_m)
-    steps = stations["step_m"].to_numpy()[chosen]
-    lengths = np.bincount(cluster, steps)
-    means = [
-        np.bincount(cluster, steps * np.nan_to_num(value[chosen])) / lengths for value in values
-    ]
-    results = np.zeros((1 + len(values), len(stations)))
-    results[:, chosen] = np.array([lengths, *means])[:, cluster]
-    return list(results)
+def smooth_along(stations: pd.DataFrame, column: pd.Series) -> pd.Series:
+    """The mean of a column over each station's neighbours on its path, leaving out NaN."""
+    means = rolling_mean(stations["path"].to_numpy(), column.to_numpy(float), SMOOTHING_STATIONS)
+    return pd.Series(means, stations.index)
 
 
-def closed(paths: Array, chosen: Mask, allowed: Mask, gap: int) -> Mask:
-    """`chosen`, with the short runs filled in that touch it along a path."""
-    run = run_numbers(paths, chosen)
-    touches = np.bincount(run, rolling_mean(paths, chosen * 1.0, 1))[run] > 0
-    short = (np.bincount(run) <= gap) & (np.bincount(run, ~allowed) == 0)
-    return np.asarray(chosen | (touches & short[run]))
+def summarise_looks(evidence: Evidence, gsd_m: float) -> pd.DataFrame:
+    """The stations, with the probabilities `p_<class>` against the last survey to show each one.
 
-
-def lengthening(today: pd.DataFrame, gsd_m: float) -> tuple[Mask, Mask]:
-    """The stations to report as added, and those that were absent but do not yet add up.
-
-    `absence` is what the imagery says; `recorded` marks ground where the history has a crack.
+    `witness` is that survey's epoch. `p_grown` is the probability that the line was added or has
+    opened since, and `p_grown_twice` the lower of that and the same against the survey before.
+    Unless its sides have `parted`, tar is no growth, and a broad, shallow band `is_stain`.
     """
-    paths, absence = today["path"].to_numpy(), today["absence"].to_numpy()
-    possible = ~(today["recorded"] | today["sealed"]).to_numpy()
-    steady = rolling_mean(paths, np.where(possible, absence, 0), 4)
-    fresh = possible & np.isfinite(absence) & (steady > LIKELY_ABSENT)
-    length_m, sureness, score, darkening = per_cluster(
-        today, fresh, gsd_m, *today[["absence", "score", "darkening"]].to_numpy().T
+    stations, looks = (
+        evidence.stations,
+        evidence.looks.sort_values("epoch", ascending=False, kind="stable"),
     )
-    plausible = fresh & (sureness > SURELY_ABSENT) & (darkening > MIN_DARKENING)
-    long = plausible & (length_m >= today["length_limit_m"].to_numpy()) & (score > MIN_SCORE)
+    parted = smooth_along(stations, stations["opening_px"]) > MIN_PARTING_PX
+    width_mm, darkness_mm = (
+        smooth_along(stations, stations[name]) for name in ("width_mm", "darkness_mm")
+    )
+    is_stain = (
+        (width_mm > 1000 * MIN_STAIN_PX * gsd_m)
+        & (darkness_mm < MAX_STAIN_DEPTH * width_mm)
+        & ~parted
+    )
+    opened = looks["opened"] * ~is_stain.to_numpy()[looks["station"]]
+    looks = looks.assign(
+        opened=opened, sealed=looks["sealed"] * ~parted.to_numpy()[looks["station"]]
+    )
+    looks["grown"] = (looks["added"] + opened).clip(upper=1) * (1 - looks["sealed"])
+    last_two = looks.groupby("station").head(2).groupby("station")
+    stations = stations.join(last_two.first().add_prefix("p_")).assign(
+        p_grown_twice=last_two["grown"].min(),
+        # Slow widening shows only against an older survey, so every look counts.
+        p_ever_opened=looks.groupby("station")["opened"].max(),
+        p_sealed=last_two["sealed"].max(),  # tar can hide in the damp of one earlier survey
+        parted=parted,
+        is_stain=is_stain,
+    )
+    stations["witness"] = stations.pop("p_epoch").fillna(NO_EPOCH).astype(int)
+    return stations
 
-    # The fainter the line, the more of it there must be. Pieces near each other count together.
-    points, group = xy(today), np.zeros(len(today), int)
-    group[plausible] = 1 + cluster_points(points[plausible], COMPANY_PX * gsd_m)
-    weight_px = today["step_m"].to_numpy() / gsd_m * sureness * score * darkening * plausible
-    proven = long & (np.bincount(group, weight_px)[group] >= MIN_WEIGHT_PX)
-    beside = KDTree(points[proven]).query(points, distance_upper_bound=COMPANY_PX * gsd_m)[0]
-    _, share_beside = per_cluster(today, fresh, gsd_m, np.isfinite(beside))
-    added = proven | ((share_beside > 0) & (length_m > MIN_PIECE_PX * gsd_m))
-    added = closed(paths, added, possible, LONGEST_LAPSE)
 
-    # The tracer runs on a little past a tip, over ground that has not changed.
-    dark = added & ~(rolling_mean(paths, today["darkening"].to_numpy(), 3) < MIN_END_DARKENING)
-    added &= dark | is_between(paths, dark)
-    return added, plausible & ~added
+def near(stations: pd.DataFrame, others: pd.DataFrame, reach_m: float | FloatArray) -> Mask:
+    return np.asarray(KDTree(xy(others)).query(xy(stations))[0] <= reach_m)
 
 
-def widening(today: pd.DataFrame, gsd_m: float, rules: Ltccd) -> tuple[Mask, Array, Array]:
-    """The widened stations, each station's change in width, and its limit.
+def measure_pieces(lines: pd.DataFrame, probability: pd.Series, gsd_m: float) -> pd.DataFrame:
+    """Find the stretches where `probability` is high, and join those that are close into pieces.
 
-    Blur widens a line but does not darken it, and a low sun darkens it but does not widen it:
-    an opening must do both.
+    Returns a row for each station of a piece that is over the length limit. It holds the `piece`,
+    its log odds and log length, the share that the tracer found too, and the share that opened.
     """
-    paths = today["path"].to_numpy()
-    usable = (
-        today[["width_mm", "darkness_mm", "base_width_mm", "base_darkness_mm"]].notna().all(axis=1)
+    paths = lines["path"].to_numpy()
+    likely = rolling_mean(paths, probability.to_numpy(), 3) > LIKELY
+    lines = lines.assign(p=probability.fillna(0))[likely | is_between(paths, likely)]
+    lines["piece"] = cluster_points(xy(lines), SAME_GROWTH_PX * gsd_m)
+    means = lines.groupby("piece")[["p", "is_traced", "p_opened", "length_limit_m"]].transform(
+        "mean"
+    )
+    limits = lines.groupby("piece")["step_m"].transform("sum") / means["length_limit_m"]
+    measures = lines[["piece"]].assign(
+        intercept=1.0,
+        log_odds=logit(means["p"].clip(0.01, 0.99)),
+        log_length=np.log(limits),
+        traced=means["is_traced"],
+        opened=means["p_opened"].fillna(0),
+    )
+    return measures[limits >= 1]
+
+
+def rate_pieces(measures: pd.DataFrame) -> pd.Series:
+    """The `confidence` of the stations of those pieces that are sure enough to report."""
+    confidence = expit(measures[list(CONFIDENCE_WEIGHTS)] @ pd.Series(CONFIDENCE_WEIGHTS))
+    return confidence[confidence >= MIN_CONFIDENCE]
+
+
+def measure_marked(stations: pd.DataFrame, known: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
+    """`measure_pieces` for the lines that the change network marks as growth.
+
+    A crack that comes through a repair was there before it, so only the last survey is asked.
+    """
+    traced, marked = stations[~stations["from_pair"]], stations[stations["from_pair"]]
+    reopened = near(marked, known[known["repaired"]], 2 * ON_LINE_PX * gsd_m)
+    marked = marked.assign(is_traced=1.0 * near(marked, traced, ON_LINE_PX * gsd_m))
+    return measure_pieces(marked, marked["p_grown"].where(reopened, marked["p_grown_twice"]), gsd_m)
+
+
+def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:
+    """The tracer's clear stations that carry growth on, unbroken, over ground with no old crack.
+
+    A smooth stretch of a bold crack can pass for a shadow when the network sees only that stretch.
+    """
+    paths = traced["path"].to_numpy()
+    was_there = rolling_mean(paths, (traced["p_old"] + traced["p_sealed"]).to_numpy(), 2)
+    depth = smooth_along(traced, traced["darkness_mm"] / traced["width_mm"])
+    is_bold = traced["clear"].to_numpy(bool) & (depth > MIN_BOLD_DEPTH).to_numpy()
+    run = run_numbers(paths, fresh := on_growth | (is_bold & (was_there < UNLIKELY)))
+    return np.asarray(fresh & (np.bincount(run, on_growth) > np.bincount(run) / 4)[run])
+
+
+def splice_growth(stations: pd.DataFrame, known: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
+    """The tracer's stations, with the change network's in their place wherever there is growth.
+
+    `confidence` is 0 wherever there is none.
+    """
+    measures, traced = measure_marked(stations, known, gsd_m), stations[~stations["from_pair"]]
+    confidence = rate_pieces(measures)
+    grown = stations.assign(crack=len(traced) + measures["piece"], clear=True, sealed=False)
+    grown = grown.loc[confidence.index].assign(confidence=confidence)
+    reach_m = np.fmax(ON_LINE_PX * gsd_m, traced["width_mm"].to_numpy() / 2000)
+    away_m, nearest = KDTree(xy(grown)).query(xy(traced))
+    carried_on = np.append(confidence, 0)[nearest] * follow_growth(traced, away_m <= reach_m)
+    today = pd.concat([traced.assign(confidence=carried_on)[away_m > reach_m], grown])
+    starts_path = (today["path"].diff() != 0) | (today.index.diff() != 1)
+    return today.assign(path=starts_path.cumsum()).astype(
+        {"crack": int, "clear": bool, "sealed": bool}
     )
 
-    def steady(column: pd.Series) -> Array:
-        return rolling_mean(paths, column.where(usable).to_numpy(float), WIDTH_REACH)
 
-    change_mm = steady(today["width_mm"] - today["base_width_mm"])
-    change_mm[rolling_mean(paths, usable.to_numpy(float), WIDTH_REACH) < 0.6] = np.nan
-    pixel_mm = 1000 * np.fmax(today["base_gsd_m"].to_numpy(), gsd_m)
-    limit_mm = np.maximum(rules.zeta_px * pixel_mm, 3 * spread(-change_mm[change_mm < 0]))
-    # Where widths scatter along the crack, as in coarse stone, their mean is less sure.
-    scatter_mm = steady((today["width_mm"] - today["base_width_mm"] - change_mm).abs())
-    limit_mm = np.fmax(limit_mm, 1.5 * scatter_mm)
-    wider = (change_mm > limit_mm) & (steady(today["width_mm"]) >= MIN_WIDTH_PX * pixel_mm)
-    base_darkness = steady(today["base_darkness_mm"])
-    least_darker = np.maximum(rules.eta, 0.5 * change_mm / steady(today["base_width_mm"]))
-    wider &= steady(today["darkness_mm"]) > (1 + least_darker) * base_darkness
-    wider &= today["darkening"].notna().to_numpy()  # nothing has been put down beside it
-    # Most of a run must agree, since one pothole or junction can lift a mean.
-    wider &= steady(1.0 * (today["width_mm"] - today["base_width_mm"] > limit_mm / 2)) > 0.75
-    # A shadow's edge or a painted line hides the width for a while, but does not end the stretch.
-    stretch = closed(paths, wider, np.isnan(change_mm), len(paths))
-    length_m, share = per_cluster(today, stretch, gsd_m, wider, gap_px=COMPANY_PX)
-    wider &= length_m * share >= MIN_WIDENED_PX * gsd_m
-    return (
-        closed(paths, wider, np.nan_to_num(change_mm) > limit_mm / 2, len(paths)),
-        change_mm,
-        limit_mm,
-    )
+def find_slow_growth(
+    today: pd.DataFrame,
+    looks: pd.DataFrame,
+    known: pd.DataFrame,
+    reported: pd.DataFrame,
+    gsd_m: float,
+) -> pd.DataFrame:
+    """The `confidence` and `witness` of growth that was under the limit in each interval.
+
+    It is absent from an older survey, has not been reported, and has only now passed the limit:
+    some of it is beyond the known line, and what was known of it was too short to report.
+    """
+    unreported = (today["confidence"] == 0) & ~near(today, reported, ON_LINE_PX * gsd_m)
+    lines = today.assign(is_traced=1.0, is_fresh=~near(today, known, ON_LINE_PX * gsd_m / 2))
+    found = today[["confidence", "witness"]].copy()
+    for epoch, look in reversed(list(looks.groupby("epoch"))):
+        added = look.set_index("station")["added"].reindex(today.index)
+        measures = measure_pieces(
+            lines, added.where(unreported & (today["witness"] > epoch), 0), gsd_m
+        )
+        is_fresh = lines["is_fresh"].groupby(measures["piece"]).transform("any")
+        is_due = is_fresh.loc[measures.index].astype(bool) & (measures["log_length"] < np.log(2))
+        confidence = rate_pieces(measures[is_due])
+        found.loc[confidence.index, "confidence"] = confidence
+        found.loc[confidence.index, "witness"] = epoch
+        unreported[confidence.index] = False
+    return found

@@ -1,4 +1,4 @@
-"""One survey's chapter of the history: what was known before it, and what it adds."""
+"""One epoch of a site's history: from what was known before it and its evidence, to its rows."""
 
 import geopandas as gpd
 import numpy as np
@@ -6,96 +6,135 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from crackgeo.change import ground, repairs, rows
+from crackgeo.change import ground, ledger, repairs, rows
+from crackgeo.change.decide import decide
 from crackgeo.change.distress import distress_areas
+from crackgeo.change.growth import LIKELY, ON_LINE_PX, near
 from crackgeo.change.identity import identify
-from crackgeo.change.judgement import BASES, Look, judged
-from crackgeo.change.linking import SAME_PLACE_PX, carried
+from crackgeo.change.linking import SAME_PLACE_PX
 from crackgeo.change.registry import Registry
-from crackgeo.change.visit import EpochInputs
+from crackgeo.change.schema import (
+    BASES,
+    KNOWN,
+    NO_EPOCH,
+    NO_NUMBER,
+    REPORTED,
+    EpochInputs,
+    Evidence,
+    Tables,
+    empty_table,
+    stack_lines,
+)
 from crackgeo.core.arrays import Array
 from crackgeo.vectorize.stations import select_stations, xy
 
-Tables = dict[str, pd.DataFrame]
-
-KNOWN = {
-    **dict.fromkeys(["x", "y", "z", "step_m", "gsd_m", "width_mm"], float),
-    **dict.fromkeys(BASES, float),  # as last reported
-    **dict.fromkeys(["path", "number"], int),
-    "awaited_since": int,  # for growth too small to report yet, the last survey without it, else -1
-    "covered_at": int,  # the survey in which something came to lie on it, else -1
-    "current": bool,  # part of the crack as last known, not a trace that came and went
-    "clear": bool,
-    "repaired": bool,
-}
-
 
 def nothing_known() -> Tables:
-    known = pd.DataFrame({name: np.empty(0, kind) for name, kind in KNOWN.items()})
-    ended = pd.DataFrame({"number": np.empty(0, int)})
-    return {"known": known, "ended": ended, "known_areas": gpd.GeoDataFrame(ended, geometry=[])}
+    """The tables that each epoch hands on to the next, as they are before the first."""
+    ended = empty_table({"number": int})
+    return {
+        "known": empty_table(KNOWN),
+        "reported": empty_table(REPORTED),
+        "ended": ended,
+        "known_areas": gpd.GeoDataFrame(ended, geometry=[]),
+    }
 
 
-def remembered(today: pd.DataFrame, missing: pd.DataFrame, visit: EpochInputs) -> pd.DataFrame:
-    """Today's stations, and the known ones that today does not replace."""
+def update_known(today: pd.DataFrame, missing: pd.DataFrame, epoch: int) -> pd.DataFrame:
+    """Today's stations, and then the known ones that today does not replace."""
     rebased = today["wider"] | today["added"] | today["sealed"] | today["base_width_mm"].isna()
-    today = today.assign(time=visit.time, covered_at=-1, current=True, repaired=today["sealed"])
+    today = today.assign(time=epoch, covered_at=NO_EPOCH, current=True, repaired=today["sealed"])
     bases = {name: today[name].mask(rebased, today[name.removeprefix("base_")]) for name in BASES}
-    missing = missing.assign(path=missing["path"] + today["path"].to_numpy().max(initial=0) + 1)
-    both = [today.assign(**bases)[list(KNOWN)], missing[list(KNOWN)]]
-    return pd.concat(both, ignore_index=True).astype(KNOWN)
+    return stack_lines(today.assign(**bases)[list(KNOWN)], missing[list(KNOWN)]).astype(KNOWN)
 
 
-def split(known: pd.DataFrame, ended: Array, registry: Registry, gsd_m: float) -> pd.Series:
+def split_at_repairs(
+    known: pd.DataFrame, growing: Array, ended: Array, registry: Registry, gsd_m: float
+) -> pd.Series:
     """The stations' numbers, with new ones for the parts that a repair has cut off."""
-    parts, numbers = repairs.severed(known, gsd_m), known["number"].copy()
-    cut, taken = parts >= 0, np.union1d(numbers, ended)
+    parts, numbers = repairs.find_split_parts(known, growing, gsd_m), known["number"].copy()
+    cut, taken = parts != NO_NUMBER, np.union1d(numbers, ended)
     numbers[cut] = registry.numbers_for(
         xy(known)[cut], parts[cut], taken, 2 * SAME_PLACE_PX * gsd_m
     )
     return numbers
 
 
+def undo_withdrawn(known: pd.DataFrame, withdrawn: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
+    """Forget the line that withdrawn changes had added."""
+    added = withdrawn[withdrawn["base_width_mm"].isna()]
+    return select_stations(known, ~near(known, added, ON_LINE_PX * gsd_m))
+
+
 def next_epoch(
-    before: Tables, visit: EpochInputs, look: Look, cracks: Registry, areas: Registry
+    before: Tables, inputs: EpochInputs, evidence: Evidence, cracks: Registry, areas: Registry
 ) -> Tables:
-    """The tables that `nothing_known` starts, brought up to date, and this survey's rows."""
-    first, gsd_m = look(visit.stations, None), visit.gsd_m
-    known = carried(before["known"], first.blocks, gsd_m)
-    today = judged(visit, first, look, known)
-    away = KDTree(xy(today)).query(xy(known))[0]
-    unseen = away > SAME_PLACE_PX * np.maximum(known["gsd_m"].to_numpy(), gsd_m)
-    identities = identify(today, known, unseen, before["ended"]["number"].to_numpy(), cracks, gsd_m)
-    today["number"] = identities.numbers
-    known["number"] = known["number"].replace(identities.joins)
+    """The tables of `nothing_known`, brought up to date, and this survey's rows of each layer."""
+    gsd_m, blocks = inputs.gsd_m, evidence.blocks
+    if "reported" not in before:
+        # Release 0.1 kept no list of what it had reported, so any line that it knew may have been.
+        lines = before["known"].assign(epoch=NO_EPOCH, state="seen_again")
+        before = before | {"reported": lines[list(REPORTED)]}
+    known, reported = (
+        ground.move_with_ground(before[name], blocks, gsd_m) for name in ("known", "reported")
+    )
+    today = decide(evidence, inputs, known, reported[reported["state"] != "withdrawn"])
+
+    states = ledger.check_reported(
+        reported, today, ground.marks_at(reported, evidence.marks, gsd_m), gsd_m
+    )
+    checked = reported.assign(state=states)[states != reported["state"]]
+    numbers_before, known = (
+        known["number"],
+        undo_withdrawn(known, checked.query("state == 'withdrawn'"), gsd_m),
+    )
+    ended = np.append(before["ended"]["number"], np.setdiff1d(numbers_before, known["number"]))
+    today["number"] = today["number"].where(today["number"].isin(known["number"]), NO_NUMBER)
+
+    away_m = KDTree(xy(today)).query(xy(known))[0]
+    untraced = away_m > SAME_PLACE_PX * np.maximum(known["gsd_m"].to_numpy(), gsd_m)
+    identities = identify(today, known, untraced, ended, cracks, gsd_m)
+    today["number"], known["number"] = identities.numbers, known["number"].replace(identities.joins)
     joins = pd.DataFrame(list(identities.joins.items()), columns=["parent", "number"], dtype=int)
-    ended = np.append(before["ended"]["number"], joins["parent"])
+    ended = np.append(ended, joins["parent"])
 
-    coverage = ground.coverage(visit.footprint, first.blocks, gsd_m)
-    missing = repairs.covered(select_stations(known, unseen), first.blocks, visit)
+    coverage = ground.coverage(inputs, blocks)
+    missing = select_stations(known, untraced)
+    marks = ground.marks_at(missing, evidence.marks, gsd_m)
+    was_repaired = pd.concat([today["was_repaired"], missing["repaired"]], ignore_index=True)
+    missing = repairs.find_repairs(missing, marks, blocks, inputs)
     missing["hidden"] = ~shapely.contains_xy(coverage["seen"], *xy(missing).T)
-    untraced = ~missing["number"].isin(today["number"])
-    missing["current"] &= missing["hidden"] | untraced
+    missing["seen"] = marks["old"] > LIKELY  # by the change network, though not by the tracer
+    is_lost = ~missing["number"].isin(today["number"])
+    missing["current"] &= missing[["hidden", "seen", "repaired"]].any(axis=1) | is_lost
 
-    known = remembered(today, missing, visit)
-    numbers = split(known, ended, cracks, gsd_m)
+    known = update_known(today, missing, inputs.epoch)
+    growing = today["number"][today["added"] | today["wider"]].to_numpy()
+    numbers = split_at_repairs(known, growing, ended, cracks, gsd_m)
     splits = pd.DataFrame({"parent": known["number"], "number": numbers}).query("parent != number")
     known["number"], today["number"] = numbers, numbers.to_numpy()[: len(today)]
+    lineage = pd.concat(
+        [joins.assign(event="join"), splits.drop_duplicates().assign(event="split")]
+    )
 
-    status = rows.statuses(today, first_survey=not visit.earlier_dates)
-    lost = select_stations(missing, untraced & missing["current"])
-    distress, known_areas = distress_areas(visit, before["known_areas"], today, areas)
+    status = rows.classify_cracks(today, known, first_survey=not inputs.earlier_dates)
+    missing["number"] = numbers.to_numpy()[len(today) :]
+    lost = select_stations(missing, ~missing["number"].isin(today["number"]) & missing["current"])
+    repaired = known[known["current"] & known["repaired"] & ~was_repaired]
+    distress, known_areas = distress_areas(inputs, before["known_areas"], today, areas)
     return {
         "known": known,
+        "reported": stack_lines(
+            reported.assign(state=states), ledger.newly_reported(today, inputs.epoch)
+        ),
         "ended": pd.DataFrame({"number": ended}),
         "known_areas": known_areas,
-        **rows.change_rows(today, status, visit),
-        "observations": rows.observations(today, status, lost, visit),
+        "ledger": ledger.record_events(today, status, checked, repaired, lineage, inputs),
+        **rows.change_rows(today, status, inputs),
+        "observations": rows.observations(today, status, lost, inputs),
         "distress_areas": distress,
-        "detections": visit.boxes.assign(number=rows.box_owners(visit.boxes, today)),
+        "detections": inputs.boxes.assign(number=rows.box_owners(inputs.boxes, today)),
         "coverage": ground.coverage_rows(coverage),
-        "movement": ground.movement(first.blocks, visit),
-        "lineage": pd.concat(
-            [joins.assign(event="join"), splits.drop_duplicates().assign(event="split")]
-        ),
+        "movement": ground.movement(blocks, inputs),
+        "lineage": lineage,
     }

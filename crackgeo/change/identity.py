@@ -1,7 +1,8 @@
 """Give every station the lasting number of its crack.
 
-A station on a known line keeps that line's number. The rest fall into pieces, and only a piece
-can join two cracks: a crack that merely runs into the side of another stays its own.
+Lines are the nodes of a graph: each known crack is one, and so is each of today's pieces that lies
+on none. Nodes that are linked share the oldest of their numbers. Only a piece can link two cracks,
+so a crack that merely runs into the side of another stays its own.
 """
 
 from dataclasses import dataclass
@@ -10,39 +11,39 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from crackgeo.change.growth import LIKELY, SAME_GROWTH_PX, smooth_along
 from crackgeo.change.linking import SAME_PLACE_PX
 from crackgeo.change.registry import Registry
-from crackgeo.core.arrays import Array, Mask
+from crackgeo.change.schema import NO_NUMBER, stack_lines
+from crackgeo.core.arrays import IntArray, Mask
 from crackgeo.vectorize.assemble import SAME_CRACK_PX
 from crackgeo.vectorize.stations import (
     SPACING_PX,
     cluster_points,
     connected_groups,
-    rolling_mean,
+    is_path_end,
     select_stations,
     xy,
 )
 from crackgeo.vectorize.strokes import MIN_MAIN_PX, stroke_numbers
 
-SAME_GROWTH_PX = 22
-PARENT_SCORE = 0.9
-FAINTEST_PARENT_SHARE = 0.4  # of its growth's darkness: a hairline does not sprout a bold crack
-MIN_TIP_PX, TIP_REACH_PX = 24, 50
+FAINTEST_PARENT_SHARE = 0.3  # of its growth's darkness: a hairline does not sprout a bold crack
+MIN_SHARED_PX = 24  # of a stroke or a line, for growth to count as carrying it on
+IN_LINE_REACH_PX = 50
 MIN_PARENT_PX = 50
-MIN_JOINING_STATIONS = 6
-JOINING_SHARE = 0.8
+MIN_JOINING_STATIONS, JOINING_SHARE = 6, 0.8
 
 
 @dataclass(frozen=True)
 class Identities:
-    numbers: Array  # per station of today
+    numbers: IntArray  # per station of today
     joins: dict[int, int]  # numbers that end here, and the older ones that they became part of
 
 
-def contacts(
+def find_contacts(
     lines: pd.DataFrame, ours: Mask, theirs: Mask, reach_px: float, in_line: bool = False
-) -> Array:
-    """Pairs of one of our nodes and one of theirs within reach, nearest first.
+) -> IntArray:
+    """Pairs (n, 2) of one of our nodes and one of theirs within reach, nearest first.
 
     `in_line` asks that they also be on one stroke, so that the one runs on into the other.
     """
@@ -56,28 +57,32 @@ def contacts(
     return np.asarray(pairs.drop_duplicates().to_numpy(int))
 
 
-def nearest_only(pairs: Array, settled: Array) -> Array:
-    """The first pair of each of our nodes that is in none of the `settled` pairs."""
+def add_nearest(settled: IntArray, pairs: IntArray) -> IntArray:
+    """The `settled` pairs, and the first of `pairs` for each of our nodes that is in none."""
     pairs = pairs[~np.isin(pairs[:, 0], settled[:, 0])]
-    return np.asarray(pairs[np.unique(pairs[:, 0], return_index=True)[1]])
+    return np.vstack([settled, pairs[np.unique(pairs[:, 0], return_index=True)[1]]])
 
 
-def growth_links(lines: pd.DataFrame) -> Array:
-    """Growth carries on a bold line that was on record. A short branch need only touch one."""
+def link_growth(lines: pd.DataFrame) -> IntArray:
+    """Growth belongs to a crack whose stroke it carries on, or at whose old tip it starts.
+
+    A short branch need only touch one.
+    """
     node, stroke, added = (lines[name].to_numpy() for name in ("node", "stroke", "added"))
     standing = lines["standing"].to_numpy()
-    parent = standing & lines["recorded"].to_numpy()
-    parent &= np.bincount(stroke, parent)[stroke] * SPACING_PX >= MIN_TIP_PX
-    onward = contacts(lines, added, parent, TIP_REACH_PX, in_line=True)
+    parent = standing & (np.bincount(stroke, standing)[stroke] * SPACING_PX >= MIN_SHARED_PX)
+    pairs = find_contacts(lines, added, parent, IN_LINE_REACH_PX, in_line=True)
+    pairs = add_nearest(
+        pairs, find_contacts(lines, added, lines["was_tip"].to_numpy(), SAME_CRACK_PX)
+    )
     short = added & (np.bincount(node)[node] * SPACING_PX < MIN_MAIN_PX)
-    aside = nearest_only(contacts(lines, short, standing, SAME_CRACK_PX), onward)
-    pairs = np.vstack([onward, aside])
+    pairs = add_nearest(pairs, find_contacts(lines, short, standing, SAME_CRACK_PX))
     darkness_mm = lines["darkness_mm"].groupby(node).median()
     ours, theirs = (darkness_mm[side].to_numpy() for side in pairs.T)
     return np.asarray(pairs[~(theirs < FAINTEST_PARENT_SHARE * ours)])
 
 
-def retraced_links(lines: pd.DataFrame) -> Array:
+def link_retraced(lines: pd.DataFrame) -> IntArray:
     """Lines that were there before, but untraced, belong to the known crack beside them.
 
     They join two cracks only from tip to tip, or each faint line that flickers would end an id.
@@ -87,15 +92,22 @@ def retraced_links(lines: pd.DataFrame) -> Array:
     size, clear = np.bincount(node)[node], np.bincount(node, lines["clear"])[node]
     retraced = ~known & ~added
     may_join = retraced & (clear >= np.maximum(MIN_JOINING_STATIONS, JOINING_SHARE * size))
-    pairs = contacts(lines, may_join, known, SAME_CRACK_PX, in_line=True)
-    pairs = np.vstack([pairs, nearest_only(contacts(lines, retraced, known, SAME_CRACK_PX), pairs)])
+    pairs = find_contacts(lines, may_join, known, SAME_CRACK_PX, in_line=True)
+    pairs = add_nearest(pairs, find_contacts(lines, retraced, known, SAME_CRACK_PX))
     scrap = retraced & (size * SPACING_PX < MIN_PARENT_PX)
-    return np.vstack([pairs, nearest_only(contacts(lines, scrap, added, SAME_CRACK_PX), pairs)])
+    return add_nearest(pairs, find_contacts(lines, scrap, added, SAME_CRACK_PX))
 
 
-def split_into_pieces(today: pd.DataFrame, old_numbers: Array, gsd_m: float) -> Array:
-    """Each station's node in a graph: the known cracks in order of age, then today's pieces."""
-    on_known, added = today["number"].to_numpy() >= 0, today["added"].to_numpy()
+def link_overlaps(today: pd.DataFrame, node: IntArray, old_numbers: IntArray) -> IntArray:
+    """Growth along a known line, such as a repaired one or one traced in error, takes it over."""
+    pairs = pd.DataFrame({"ours": node, "theirs": np.searchsorted(old_numbers, today["number"])})
+    shared = pairs[today["added"] & (today["number"] != NO_NUMBER)].value_counts()
+    return np.asarray(shared.index[shared * SPACING_PX >= MIN_SHARED_PX].to_frame().to_numpy(int))
+
+
+def assign_nodes(today: pd.DataFrame, old_numbers: IntArray, gsd_m: float) -> IntArray:
+    """Each station's node. The known cracks come first, in order of age, and then the pieces."""
+    on_known, added = today["number"].to_numpy() != NO_NUMBER, today["added"].to_numpy()
     cracks, node = today["crack"].to_numpy(), np.searchsorted(old_numbers, today["number"])
     untouched = ~np.isin(cracks, cracks[on_known | added])
     node[untouched] = len(old_numbers) + cracks[untouched]
@@ -105,54 +117,62 @@ def split_into_pieces(today: pd.DataFrame, old_numbers: Array, gsd_m: float) -> 
     return np.asarray(node)
 
 
-def all_lines(
-    today: pd.DataFrame, missing: pd.DataFrame, old_numbers: Array, gsd_m: float
+def find_tips(known: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
+    """The stations at the free ends of the clear, known lines that are not mere scraps."""
+    lines = select_stations(known, known["clear"] & known["current"])
+    piece = cluster_points(xy(lines), SAME_CRACK_PX * gsd_m)
+    is_long = np.bincount(piece)[piece] * SPACING_PX >= MIN_PARENT_PX
+    ends = lines[is_long & is_path_end(lines["path"].to_numpy())]
+    meeting = cluster_points(xy(ends), SPACING_PX * gsd_m)
+    return ends[np.bincount(meeting)[meeting] == 1]
+
+
+def gather_lines(
+    today: pd.DataFrame, known: pd.DataFrame, untraced: Mask, old_numbers: IntArray, gsd_m: float
 ) -> pd.DataFrame:
-    """Today's stations, then the known ones that today does not show."""
-    bold = rolling_mean(today["path"].to_numpy(), today["score"].to_numpy(), 10) > PARENT_SCORE
-    traced = today[["x", "y", "path", "added", "clear", "recorded", "darkness_mm"]].assign(
-        node=split_into_pieces(today, old_numbers, gsd_m),
-        known=today["number"] >= 0,
-        standing=~today["added"] & bold & ~(today["absence"] > 0.5),
+    """Today's stations, the known ones that today does not show, and the known tips.
+
+    Each has its `node` and `stroke`. A `standing` line is surely an old crack.
+    """
+    traced = today[["x", "y", "path", "added", "clear", "darkness_mm"]].assign(
+        node=assign_nodes(today, old_numbers, gsd_m),
+        known=today["number"] != NO_NUMBER,
+        standing=~today["added"] & (smooth_along(today, today["p_old"]) > LIKELY),
     )
-    remembered = missing[["x", "y", "clear"]].assign(
-        path=missing["path"] + today["path"].to_numpy().max(initial=0) + 1,
+    remembered = known.assign(
         added=False,
-        darkness_mm=missing["base_darkness_mm"],
-        recorded=True,
-        node=np.searchsorted(old_numbers, missing["number"]),
+        darkness_mm=known["base_darkness_mm"],
+        node=np.searchsorted(old_numbers, known["number"]),
         known=True,
-        standing=missing["clear"] & (missing["awaited_since"] < 0),
+        standing=known["clear"] & known["current"],
     )
-    lines = pd.concat([traced, remembered], ignore_index=True)
-    lines[["col", "row"]] = points_px = xy(lines) / gsd_m
-    return lines.assign(stroke=stroke_numbers(points_px, lines["path"].to_numpy()))
+    lines = stack_lines(traced, select_stations(remembered, untraced)[traced.columns])
+    lines["stroke"] = stroke_numbers(xy(lines) / gsd_m, lines["path"].to_numpy())
+    tips = find_tips(remembered, gsd_m)[traced.columns].assign(standing=False, stroke=0)
+    lines = pd.concat([lines.assign(was_tip=False), tips.assign(was_tip=True)], ignore_index=True)
+    lines[["col", "row"]] = xy(lines) / gsd_m
+    return lines
 
 
 def identify(
     today: pd.DataFrame,
     known: pd.DataFrame,
-    unseen: Mask,
-    ended: Array,
+    untraced: Mask,
+    ended: IntArray,
     registry: Registry,
     gsd_m: float,
 ) -> Identities:
-    """`today` has `added`, and `number`, which is -1 off the known lines."""
-    points, added, old_numbers = xy(today), today["added"].to_numpy(), np.unique(known["number"])
-    lines = all_lines(today, select_stations(known, unseen), old_numbers, gsd_m)
+    """`today` comes from `decide`. `untraced` marks the known stations that it does not replace."""
+    old_numbers = np.unique(known["number"])
+    lines = gather_lines(today, known, untraced, old_numbers, gsd_m)
     node = lines["node"].to_numpy()[: len(today)]
-    count = node.max(initial=len(old_numbers)) + 1
-    added_up = added & (today["number"].to_numpy() >= 0)  # seen before, but too short to report
-    awaited = np.column_stack([node, np.searchsorted(old_numbers, today["number"])])[added_up]
-
-    group = connected_groups(
-        count, np.vstack([retraced_links(lines), growth_links(lines), awaited])
-    )
+    links = [link_retraced(lines), link_growth(lines), link_overlaps(today, node, old_numbers)]
+    group = connected_groups(node.max(initial=len(old_numbers)) + 1, np.vstack(links))
     oldest = pd.Series(old_numbers).groupby(group[: len(old_numbers)]).min()
-    numbers = oldest.reindex(group[node], fill_value=-1).to_numpy(int, copy=True)
-    strangers, taken = numbers < 0, np.union1d(old_numbers, ended)
-    numbers[strangers] = registry.numbers_for(
-        points[strangers], group[node][strangers], taken, 2 * SAME_PLACE_PX * gsd_m
+    numbers = oldest.reindex(group[node], fill_value=NO_NUMBER).to_numpy(int, copy=True)
+    unnamed, taken = numbers == NO_NUMBER, np.union1d(old_numbers, ended)
+    numbers[unnamed] = registry.numbers_for(
+        xy(today)[unnamed], group[node][unnamed], taken, 2 * SAME_PLACE_PX * gsd_m
     )
     becomes = zip(old_numbers, oldest[group[: len(old_numbers)]], strict=True)
     return Identities(numbers, {int(old): int(new) for old, new in becomes if old != new})

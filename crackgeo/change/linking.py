@@ -7,9 +7,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from crackgeo.change import ltccd
-from crackgeo.core.arrays import Array, Mask
-from crackgeo.coregister.correspondence import BLOCK_PX
-from crackgeo.vectorize.assemble import CLEAR_SCORE
+from crackgeo.core.arrays import Array
 from crackgeo.vectorize.stations import centre_lines, rolling_mean, xy
 
 SAME_PLACE_PX = 4
@@ -22,27 +20,6 @@ class Links:
 
     twin: Array  # the row of the known station in the same place
     number: Array  # the known crack that it is part of
-
-
-def carried(known: pd.DataFrame, blocks: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
-    """Known stations, moved as the ground under them has moved."""
-    matched = blocks[blocks["matched"]]
-    moves_m = matched[["east_m", "north_m"]].to_numpy()
-    away, nearest = KDTree(xy(matched) - moves_m).query(
-        xy(known), 4, distance_upper_bound=2 * BLOCK_PX * gsd_m
-    )
-    shifts = np.vstack([moves_m, (0, 0)])[nearest]
-    weights = 1 / (away + 8 * gsd_m) ** 2
-    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
-    east_m, north_m = (weights[..., None] * shifts).sum(axis=1).T
-    return known.assign(x=known["x"] + east_m, y=known["y"] + north_m)
-
-
-def on_traced_line(today: pd.DataFrame, earlier: pd.DataFrame, gsd_m: float) -> Mask:
-    """Stations that run along a sure line of an earlier survey, on ground that has not moved."""
-    sure = KDTree(xy(earlier)[earlier["score"] > CLEAR_SCORE], balanced_tree=False)
-    near = np.isfinite(sure.query(xy(today), distance_upper_bound=2.5 * gsd_m)[0])
-    return np.asarray(near & (rolling_mean(today["path"].to_numpy(), near * 1.0, 4) > 0.7))
 
 
 def link(today: pd.DataFrame, known: pd.DataFrame, gsd_m: float, delta: float) -> Links:

@@ -6,7 +6,8 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from crackgeo.change.history import Tables, nothing_known
+from crackgeo.change.history import nothing_known
+from crackgeo.change.schema import Tables
 from crackgeo.vectorize.measures import measure_cracks
 from crackgeo.vectorize.stations import select_stations
 

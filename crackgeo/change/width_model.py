@@ -4,6 +4,7 @@ The paper gives no coefficients and no scheme, so these are ours.
 """
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_banded
 
 from crackgeo.core.arrays import Array
@@ -26,6 +27,10 @@ def stepped(paths: Array, widths_mm: Array, depths: Array, days: Array) -> Array
     return np.where(known, solved, np.nan)
 
 
-def regularised(paths: Array, now_mm: Array, last_mm: Array, depths: Array, days: Array) -> Array:
-    expected_mm = stepped(paths, last_mm, rolling_mean(paths, depths, 4), np.nan_to_num(days))
+def regularise_widths(stations: pd.DataFrame, days: Array) -> Array:
+    """Each station's `width_mm`, leant towards what its `last_width_mm` predicts after `days`."""
+    paths, now_mm = stations["path"].to_numpy(), stations["width_mm"].to_numpy()
+    depths = rolling_mean(paths, stations["darkness_mm"].to_numpy() / now_mm, 4)
+    last_mm = stations["last_width_mm"].to_numpy()
+    expected_mm = stepped(paths, last_mm, depths, np.nan_to_num(days))
     return np.asarray(now_mm + PRIOR_SHARE * np.nan_to_num(expected_mm - now_mm))

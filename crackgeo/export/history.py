@@ -11,18 +11,19 @@ import shapely
 
 from crackgeo.catalog.drawings import LINES, read_drawing
 from crackgeo.catalog.sites import Site
+from crackgeo.change.schema import LEDGER, empty_table
 from crackgeo.core.files import short_digest
 from crackgeo.core.workers import Pool, batched
-from crackgeo.export import layers, quantities, reviews
+from crackgeo.export import layers, quantities, reviews, withdrawals
 from crackgeo.export.pictures import Pair, write_pairs
-from crackgeo.export.schema import CHANGES, LAYERS
+from crackgeo.export.schema import CHANGES, LAYERS, WITHDRAWN
 from crackgeo.export.styles import BLUE, RED
 from crackgeo.patches.imagery import MOSAIC, Imagery
 
 Tables = dict[str, pd.DataFrame]
 
 # The other layers are the epochs' tables of the same name, one after another.
-DERIVED_LAYERS = ("cracks", "sections", "surveys", "unmatched_reviews")
+DERIVED_LAYERS = ("cracks", "sections", "surveys", "unmatched_reviews", WITHDRAWN)
 PAIRS_PER_TASK = 20
 
 
@@ -34,6 +35,7 @@ class ComparedSurvey:
     date: dt.date
     is_baseline: bool  # it is the site's first survey, or the first after resurfacing
     imagery: Imagery
+    ground: shapely.Geometry  # its footprint, without what stands above the ground
     read_tables: Callable[[Iterable[str]], Tables]  # those of the named tables that its epoch has
     attributes: dict[str, object]  # for its row of the `surveys` layer
 
@@ -63,7 +65,7 @@ def survey_rows(
             "imagery": (survey.imagery.folder / MOSAIC).relative_to(folder).as_posix(),
             "geometry": survey.imagery.footprint,
         }
-        flown |= survey.imagery.footprint
+        flown |= survey.ground
     for one in failed:
         if one.name in rows:
             reason = f"{one.reason} Its earlier results are kept."
@@ -89,6 +91,12 @@ def stack_epochs(surveys: list[ComparedSurvey], names: Iterable[str]) -> Tables:
     return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
 
 
+def split_by_surface(surveys: list[ComparedSurvey]) -> list[list[ComparedSurvey]]:
+    """Group the surveys from each baseline up to the next. Each group counts its epochs from 0."""
+    starts = [number for number, survey in enumerate(surveys) if survey.is_baseline]
+    return [surveys[start:end] for start, end in pairwise([*starts, len(surveys)])]
+
+
 def history_rows(
     site: Site, surveys: list[ComparedSurvey], log: list[reviews.Entry], crs: str
 ) -> Tables:
@@ -99,12 +107,20 @@ def history_rows(
     if not surveys:
         return empty
     tables = stack_epochs(surveys, (name for name in LAYERS if name not in DERIVED_LAYERS))
-    # A baseline forgets the cracks of the old surface, which the survey before it last knew.
-    last_of_surface = [survey for survey, later in pairwise(surveys) if later.is_baseline]
-    known = (one.read_tables(["known"])["known"] for one in (*last_of_surface, surveys[-1]))
-    cracks = [layers.last_known(one, tables["observations"], tables["lineage"]) for one in known]
-    tables["cracks"] = pd.concat(cracks, ignore_index=True)
-    tables = empty | reviews.with_reviews(layers.with_ids(tables), log)
+    upheld_ids = {
+        one.id for one in reviews.latest(log).values() if one.review in withdrawals.UPHELD
+    }
+    cracks, checks = [], []
+    for surface in split_by_surface(surveys):  # a baseline forgets the cracks of the old surface
+        names, last = [one.name for one in surface], surface[-1].read_tables(["known", "reported"])
+        known = withdrawals.restore_upheld(last, names, upheld_ids, tables["lineage"])
+        cracks.append(layers.last_known(known, tables["observations"], tables["lineage"]))
+        no_events = empty_table(LEDGER).assign(survey="", survey_date=pd.NaT)
+        ledger = stack_epochs(surface, ["ledger"]).get("ledger", no_events)
+        checks.append(ledger.assign(change_id=withdrawals.name_changes(ledger, names)))
+    tables = layers.with_ids(tables | {"cracks": pd.concat(cracks, ignore_index=True)})
+    tables = withdrawals.settle_changes(tables, pd.concat(checks), upheld_ids)
+    tables = empty | reviews.with_reviews(tables, log)
     tables["cracks"] = quantities.with_severity(tables["cracks"], site.severity_scheme)
     if site.centreline:
         centreline = read_drawing(site.centreline, LINES, crs)
@@ -117,9 +133,10 @@ def add_pictures(tables: Tables, folder: Path, surveys: list[ComparedSurvey], po
     """Fill each change's `picture`. A picture is named by what it shows, so it is drawn once."""
     position = {survey.name: number for number, survey in enumerate(surveys)}
     missing = []
-    for layer, rgb in zip(CHANGES, (BLUE, RED), strict=True):
+    for layer in (*CHANGES, WITHDRAWN):
         names = []
         for change in tables[layer].itertuples():
+            rgb = BLUE if layer == "new_cracks" or change.growth == "new" else RED
             *earlier, after = surveys[: position[change.survey] + 1]
             absent = [one for one in earlier if pd.Timestamp(one.date) == change.last_absent_date]
             before = (absent or earlier)[-1]

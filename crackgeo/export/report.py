@@ -10,7 +10,7 @@ import pandas as pd
 import pyproj
 import shapely
 
-from crackgeo.change.limits import MIN_GROWTH_PX
+from crackgeo.change.growth import MIN_GROWTH_PX
 from crackgeo.export.changes import drop_rejected, select_open_cracks
 from crackgeo.export.charts import lay_out_chart
 from crackgeo.export.pictures import MapLayer, draw_map

@@ -70,6 +70,9 @@ FIELDS = by_name(
     Field("survey", TEXT, "The survey's name, which is that of its file or folder."),
     Field("survey_date", DATE, "The day on which the survey was flown."),
     Field("last_absent_date", DATE, "The last survey that showed this ground without the change."),
+    Field("seen_again_date", DATE,
+          "The first later survey that showed the change still there. It is NULL until one does."),
+    Field("withdrawn_date", DATE, "The later survey that showed the change to be gone."),
     Field("first_seen", DATE, "The first survey in which the crack was traced."),
     Field("last_seen", DATE, "The last survey in which the crack was traced."),
     Field("since_date", DATE, "The survey from which the movement is measured."),
@@ -95,7 +98,9 @@ FIELDS = by_name(
     Field("status", TEXT,
           "What the survey showed of the crack or area. In `cracks` it is the last survey's "
           "status."),
-    Field("growth", TEXT, "How the crack grew: `longer`, `wider` or `both`."),
+    Field("growth", TEXT,
+          "How the crack grew: `longer`, `wider` or `both`. In `withdrawn_changes` it may also be "
+          "`new`."),
     Field("added_length_m", REAL, "The length that was added. It is 0 if the crack only widened."),
     Field("width_change_mm", REAL, "The median widening of the stretch that widened."),
     Field("growth_mm_per_day", REAL,
@@ -108,7 +113,9 @@ FIELDS = by_name(
           "How far the two sides moved along each other in that time. It is positive if the far "
           "side moved to the right."),
     Field("confidence", REAL,
-          "A score from 0 to 1 for ranking the changes. It is not a probability."),
+          "The probability that the change is real, as judged when it was first reported. In rows "
+          "made by release 0.1 it is only a score for ranking."),
+    Field("reason", TEXT, "Why the change was withdrawn."),
     Field("picture", TEXT,
           "The path of the change's before and after picture, from the site's folder."),
     Field("history", TEXT,
@@ -156,8 +163,9 @@ FIELDS = by_name(
           "Whether the detector took the picture to be from a `drone` or from the `ground`."),
     # Surveys
     Field("state", TEXT,
-          "`seen`, or `obscured` for ground that was flown before but looks like neither of the "
-          "last two surveys. In a site's second survey, the obstacle may have been in the first."),
+          "`seen`, or `obscured` for ground that a flight shows to be under trees or vehicles, or "
+          "that could be compared with no recent survey. In a site's second survey, the obstacle "
+          "may have been in the first."),
     Field("gsd_mm", REAL,
           "The ground sample distance, which is the size of a pixel on the ground."),
     Field("alignment_error_mm", REAL,
@@ -183,7 +191,7 @@ CHANGE = ("change_id", "crack_id", *SURVEY, "last_absent_date")
 SIZE = ("length_m", "surface_length_m", "width_mm", "width_error_mm", "width_below_mm")
 SLIP = ("opening_mm", "shear_mm", "slip_limit_mm")
 LIMITS = ("position_limit_mm", "length_limit_m")
-EVIDENCE = ("confidence", "picture", "history")
+EVIDENCE = ("confidence", "seen_again_date", "picture", "history")
 REVIEW = ("review", "note")
 
 LINES, AREAS = "MultiLineString", "MultiPolygon"
@@ -198,6 +206,12 @@ LAYERS = {
         LINES,
         (*CHANGE, "growth", "added_length_m", "width_change_mm", "growth_mm_per_day",
          "widening_mm_per_day", *SLIP, *LIMITS, "width_limit_mm", *EVIDENCE, *REVIEW),
+    ),
+    "withdrawn_changes": Layer(
+        "Changes that a later survey showed to be gone",
+        LINES,
+        (*CHANGE, "growth", "added_length_m", "width_change_mm", "withdrawn_date", "reason",
+         "confidence", "picture", "history", *REVIEW),
     ),
     "cracks": Layer(
         "Every crack, as last known",
@@ -245,6 +259,7 @@ LAYERS = {
 }  # fmt: skip
 
 CHANGES = ("new_cracks", "extended_cracks")
+WITHDRAWN = "withdrawn_changes"
 # An analyst can review the rows of these layers. The named field identifies each row.
-REVIEWED = {"cracks": "crack_id", "new_cracks": "change_id", "extended_cracks": "change_id"}
+REVIEWED = {"cracks": "crack_id", **dict.fromkeys((*CHANGES, WITHDRAWN), "change_id")}
 REVIEW_VALUES = ("confirmed", "rejected", "sealed")

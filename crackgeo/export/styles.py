@@ -74,6 +74,7 @@ LOOKS = {
         shown=True,
     ),
     "unmatched_reviews": LayerStyle(draw_all(AMBER), "id", shown=True),
+    "withdrawn_changes": LayerStyle(draw_all(GREY, "dot"), "crack_id"),
     "movement": LayerStyle(draw_all(PURPLE), shown=True, accumulates=True),
     "observations": LayerStyle(draw_all(GREEN)),
     "distress_areas": LayerStyle(draw_all(AMBER), "label"),

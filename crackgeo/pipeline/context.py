@@ -28,7 +28,8 @@ class StepKind:
 STEPS = {
     "imagery": StepKind(version=1, redo="everything"),
     "detection": StepKind(version=1, redo="detection"),
-    "epoch": StepKind(version=1, redo="comparison"),
+    "evidence": StepKind(version=1, redo="comparison"),
+    "epoch": StepKind(version=2, redo="comparison"),
 }
 DIGEST = " digest"  # ends the name of a setting that identifies another setting's file
 # These are recorded, but a change in them is no reason for a backfill.
@@ -68,9 +69,11 @@ class RunContext:
             placing[name] = path.name if path else ""
             if polygon := self.polygon(path):
                 placing[name + DIGEST] = short_digest(polygon.wkb_hex)
+        models = Models.find(site.surface, site.model, site.trust_model)
         return {
             "imagery": placing,
-            "detection": {"model": Models.find(site.surface, site.model, site.trust_model).name},
+            "detection": {"model": models.name},
+            "evidence": {"change network": models.change.digest[:8]},
             "epoch": {name: str(value) for name, value in site.ltccd},
         }
 

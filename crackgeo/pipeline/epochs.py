@@ -15,19 +15,19 @@ import numpy as np
 import pandas as pd
 
 from crackgeo.catalog.sites import Site
+from crackgeo.change.evidence import Comparison, distant_epochs, gather_evidence
 from crackgeo.change.history import next_epoch, nothing_known
-from crackgeo.change.linking import on_traced_line
-from crackgeo.change.look_back import Archive
 from crackgeo.change.registry import Registry
 from crackgeo.change.resurfacing import new_baseline
-from crackgeo.change.visit import EpochInputs
+from crackgeo.change.schema import EpochInputs, Evidence
 from crackgeo.core.fields import GroundField
 from crackgeo.pipeline.artifacts import Artifact, Artifacts, Recipe, Tables
-from crackgeo.pipeline.context import RunContext
+from crackgeo.pipeline.context import STEPS, RunContext
 from crackgeo.pipeline.placement import on_same_surface
-from crackgeo.pipeline.process import field_digest
+from crackgeo.pipeline.process import field_digest, read_heights
 from crackgeo.pipeline.quality import WARN_ALIGNMENT_PX
 from crackgeo.pipeline.records import SurveyRecord
+from crackgeo.vectorize.stations import xy
 
 MIN_MOVEMENT_PX = 2
 MOVEMENT_IN_ERRORS = 15  # of the median: errors of terrain, at trees and margins, have a long tail
@@ -61,32 +61,75 @@ def compare(
     (*earlier, survey), artifacts = history, context.store.artifacts
     epoch = context.recipe("epoch", epoch_inputs(history, context.site)).artifact()
     comparable = on_same_surface(context.site, survey, history)
+    evidence = store_evidence(comparable, context)
     before = artifacts.read_tables(earlier[-1].artifacts["epoch"]) if earlier else nothing_known()
     with next_registries(ids, epoch.key, artifacts) as (new_ids, paths):
-        continue_from = partial(make_epoch, comparable, [*map(Registry, paths)], context)
+        continue_from = partial(
+            make_epoch,
+            comparable,
+            Evidence(**artifacts.read_tables(evidence)),
+            [*map(Registry, paths)],
+            context,
+        )
         if earlier and is_baseline(history, context.site):
             tables = new_baseline(before, continue_from)
         else:
             tables = continue_from(before)
     artifacts.write_tables(epoch, tables)
-    return survey.with_artifacts(epoch), new_ids
+    return survey.with_artifacts(evidence, epoch), new_ids
+
+
+def store_evidence(surveys: list[SurveyRecord], context: RunContext) -> Artifact:
+    """Compare the imagery of the last of `surveys` with the others', unless that is stored.
+
+    Its key leaves out the release and the backfill, so redoing the rules alone reads no pixels.
+    """
+    survey, artifacts = surveys[-1], context.store.artifacts
+    detections = [one.artifacts["detection"] for one in surveys]
+    previous = surveys[-2].artifacts.get("evidence") if len(surveys) > 1 else None
+    inputs = {str(epoch): detection.key for epoch, detection in enumerate(detections)}
+    evidence = Recipe(
+        step="evidence",
+        version=STEPS["evidence"].version,
+        inputs=inputs | {"previous": previous.key if previous else ""},
+        settings=context.settings["evidence"],
+    ).artifact()
+    if not artifacts.is_intact(evidence):
+        *earlier, today = map(context.imagery, surveys)
+        watched_m = np.empty((0, 2))
+        if previous and artifacts.is_intact(previous):
+            watched_m = xy(artifacts.read_table(previous, "stations").query("from_pair"))
+        grounds = [one.ground for one in surveys]
+        comparison = Comparison(
+            today, earlier, context.models, context.site.may_move, grounds, watched_m
+        )
+        traced = {
+            epoch: artifacts.read_table(detections[epoch], "stations")
+            for epoch in (*distant_epochs(len(earlier)), len(earlier))
+        }
+        found = gather_evidence(
+            comparison, traced.pop(len(earlier)), traced, context.pool, survey.name
+        )
+        if heights := read_heights(today, context):
+            found.stations["z"] = heights(xy(found.stations))[:, 0]
+        artifacts.write_tables(evidence, vars(found))
+    return evidence
 
 
 def make_epoch(
-    surveys: list[SurveyRecord], registries: list[Registry], context: RunContext, before: Tables
+    surveys: list[SurveyRecord],
+    evidence: Evidence,
+    registries: list[Registry],
+    context: RunContext,
+    before: Tables,
 ) -> Tables:
     """Make the tables of the last of `surveys`, which all show the same surface."""
-    (*earlier, survey), site, artifacts = surveys, context.site, context.store.artifacts
-    detected = artifacts.read_tables(survey.artifacts["detection"])
-    stations = detected["stations"].assign(traced_at=-1)
-    if earlier:
-        last = artifacts.read_table(earlier[-1].artifacts["detection"], "stations")
-        traced_before = on_traced_line(stations, last, survey.grid.gsd_m)
-        stations.loc[traced_before, "traced_at"] = len(earlier) - 1
+    (*earlier, survey), site = surveys, context.site
+    boxes = context.store.artifacts.read_table(survey.artifacts["detection"], "boxes")
     inputs = EpochInputs(
-        stations=stations,
-        boxes=gpd.GeoDataFrame(detected["boxes"]),
+        boxes=gpd.GeoDataFrame(boxes),
         footprint=survey.footprint,
+        raised=survey.footprint - survey.ground,
         date=survey.date,
         gsd_m=survey.grid.gsd_m,
         alignment_error_m=max(one.alignment_error_m or 0 for one in surveys[-2:]),
@@ -96,9 +139,7 @@ def make_epoch(
         surface=site.surface,
         rules=site.ltccd,
     )
-    *past, today = map(context.imagery, surveys)
-    archive = Archive(survey.name, today, past, context.models, site.may_move)
-    return next_epoch(before, inputs, partial(archive.look, context.pool), *registries)
+    return next_epoch(before, inputs, evidence, *registries)
 
 
 def movement_limit_m(pair: list[SurveyRecord]) -> float | None:

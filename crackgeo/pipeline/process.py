@@ -7,11 +7,12 @@ import numpy as np
 import shapely
 
 from crackgeo.catalog.surveys import Survey
-from crackgeo.core.fields import GroundField
+from crackgeo.core.fields import GroundField, to_site_frame
 from crackgeo.core.files import short_digest
 from crackgeo.core.frames import require_true_scale
 from crackgeo.core.pictures import Source
 from crackgeo.detect.patches import detect_survey
+from crackgeo.patches.imagery import Imagery
 from crackgeo.patches.rectify import rectify
 from crackgeo.patches.tiled import open_rasters
 from crackgeo.photogrammetry import terrain
@@ -30,16 +31,25 @@ from crackgeo.vectorize.stations import select_stations, xy
 TERRAIN = "terrain.npz"
 
 
-def open_survey(survey: Survey, context: RunContext) -> tuple[Source, list[Remark]]:
-    """Open an orthomosaic, or solve a flight, so that any tile of its ground can be drawn."""
+def open_survey(
+    survey: Survey, context: RunContext
+) -> tuple[Source, shapely.Geometry, list[Remark]]:
+    """Open an orthomosaic, or solve a flight, so that any tile of its ground can be drawn.
+
+    It comes with the outline of what stands above the ground, which only a flight can show.
+    """
     source: Source
     if survey.kind == "orthomosaic":
-        source, remarks = open_rasters(survey, context.crs), []
+        source, raised, remarks = open_rasters(survey, context.crs), shapely.Polygon(), []
     else:
         solved = solve_flight(survey, context.crs, context.site.dem, context.pool)
-        source, remarks = solved.flight, quality.assess_flight(survey, solved)
+        source, raised, remarks = (
+            solved.flight,
+            solved.raised,
+            quality.assess_flight(survey, solved),
+        )
     require_fine_enough(survey, source.grid.gsd_m)
-    return source, remarks
+    return source, raised, remarks
 
 
 def field_digest(field: GroundField | None) -> str:
@@ -48,6 +58,7 @@ def field_digest(field: GroundField | None) -> str:
 
 def write_imagery(
     source: Source,
+    raised: shapely.Geometry,
     delivery: Delivery,
     placement: Placement,
     remarks: list[Remark],
@@ -87,9 +98,18 @@ def write_imagery(
         grid=imagery.grid,
         footprint_wkb=(imagery.footprint if area is None else imagery.footprint & area).wkb_hex,
         alignment_error_m=placement.error_m,
+        raised_wkb=to_site_frame(raised, shift).wkb_hex if raised else None,
         offset_m=float(np.linalg.norm(shift(centre_m))),
         anchors=[one.name for one in anchors],
     )
+
+
+def read_heights(imagery: Imagery, context: RunContext) -> GroundField | None:
+    """The terrain under a survey: its flight's own, or else the site's DEM if there is one."""
+    if (imagery.folder / TERRAIN).exists():
+        return GroundField.load(imagery.folder / TERRAIN)
+    dem = context.site.dem
+    return terrain.from_dem(dem, context.crs, imagery.footprint) if dem else None
 
 
 def find_cracks(survey: SurveyRecord, context: RunContext) -> SurveyRecord:
@@ -98,11 +118,7 @@ def find_cracks(survey: SurveyRecord, context: RunContext) -> SurveyRecord:
     It needs only the patches, so it can be redone after the photos have been archived.
     """
     models, artifacts, imagery = context.models, context.store.artifacts, context.imagery(survey)
-    heights = None
-    if (imagery.folder / TERRAIN).exists():
-        heights = GroundField.load(imagery.folder / TERRAIN)
-    elif context.site.dem:
-        heights = terrain.from_dem(context.site.dem, context.crs, imagery.footprint)
+    heights = read_heights(imagery, context)
     inputs = {"imagery": survey.artifacts["imagery"].key, "terrain": field_digest(heights)}
     device = "cuda" if models.cuda else "cpu"
     artifact = context.recipe("detection", inputs, device=device).artifact()
@@ -111,9 +127,10 @@ def find_cracks(survey: SurveyRecord, context: RunContext) -> SurveyRecord:
             batches = folder / ".batches"  # finished ones are kept here, in case of a kill
             ridges, boxes = detect_survey(imagery, models, batches, context.pool, survey.name)
             stations = assemble_cracks(ridges, boxes, imagery.grid.patch(0, 0), models)
-            inside = shapely.contains_xy(imagery.footprint, *xy(stations).T)
+            inside = shapely.contains_xy(survey.ground, *xy(stations).T)
             stations = select_stations(stations, inside)
             stations["z"] = heights(xy(stations))[:, 0] if heights else np.nan
+            boxes = boxes[boxes.centroid.within(survey.ground)]
             write_parquet(folder, {"stations": stations, "boxes": boxes})
             shutil.rmtree(batches)
     return survey.with_artifacts(artifact)

@@ -78,6 +78,7 @@ def compared_surveys(state: SiteState) -> list[ComparedSurvey]:
             ComparedSurvey(
                 name=survey.name,
                 date=survey.date,
+                ground=survey.ground,
                 is_baseline=epochs.is_baseline(surveys[:count], state.site),
                 imagery=state.store.imagery(survey, state.crs),
                 read_tables=partial(state.store.artifacts.read_tables, survey.artifacts["epoch"]),

@@ -36,6 +36,7 @@ class SurveyRecord(Delivery, frozen=True):
     grid: Grid
     footprint_wkb: str
     alignment_error_m: float | None  # None if its own georeferencing placed it
+    raised_wkb: str | None = None  # what its photos show to stand above the ground
     offset_m: float = 0  # how far alignment moved it from where its own georeferencing puts it
     anchors: list[str] = []  # the surveys that it could be aligned to when it was placed
     frame: int = 0  # `SiteRecord.frame` at that time
@@ -43,6 +44,15 @@ class SurveyRecord(Delivery, frozen=True):
     @property
     def footprint(self) -> shapely.Geometry:
         return shapely.from_wkb(self.footprint_wkb)
+
+    @property
+    def ground(self) -> shapely.Geometry:
+        """The footprint without trees, shrubs and vehicles."""
+        return (
+            self.footprint - shapely.from_wkb(self.raised_wkb)
+            if self.raised_wkb
+            else self.footprint
+        )
 
     def with_artifacts(self, *made: Artifact) -> "SurveyRecord":
         artifacts = self.artifacts | {artifact.step: artifact for artifact in made}

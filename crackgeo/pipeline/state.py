@@ -143,12 +143,14 @@ class SiteState:
         free_to_move = as_reference or record.surveys.keys() <= {name}
         context = self.context((self.site.crs or own_crs) if free_to_move else record.crs)
 
-        source, remarks = open_survey(survey, context)
+        source, raised, remarks = open_survey(survey, context)
         if as_reference or (not others and name in record.surveys):
             placement = self.correct_frame(source, delivery, context)
         else:
             placement = self.find_placement(source, survey, delivery, others, context)
-        placed = find_cracks(write_imagery(source, delivery, placement, remarks, context), context)
+        placed = find_cracks(
+            write_imagery(source, raised, delivery, placement, remarks, context), context
+        )
 
         if placement.starts_frame:
             if record.ids:

@@ -6,6 +6,7 @@ import cv2
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pytest
 import rasterio
 import shapely
 
@@ -58,16 +59,17 @@ def test_a_patch_across_a_crack_splits_it(bench):
     bench.fly(replace(PLOT, seed=1), 0, 1, 2)
     for survey in (1, 2):
         repaint(bench, survey, resurface(np.s_[430:620]))
-    (split,) = bench.run()["lineage"].itertuples()
-    lengths_m = bench["cracks"].set_index("crack_id").length_m
-    assert split.event == "split"
-    assert lengths_m[split.parent_id] > lengths_m[split.crack_id] > 0.7
+    splits, cracks = bench.run()["lineage"], bench["cracks"].set_index("crack_id")
+    patched, cut_off = cracks.loc[splits.crack_id].sort_values("status").itertuples()
+    assert splits.event.tolist() == ["split", "split"]
+    assert (patched.status, patched.length_m) == ("repaired", pytest.approx(0.95, abs=0.3))
+    assert cracks.length_m[splits.parent_id[0]] > cut_off.length_m > 0.7
     assert bench.changes() == []
 
 
 def test_a_pothole_keeps_its_id_when_its_box_moves_a_little(tmp_path):
     registry, known, ids = Registry(tmp_path / "ids.parquet"), nothing_known()["known_areas"], []
-    lines = pd.DataFrame({"x": [], "y": [], "absence": [], "added": np.empty(0, bool)})
+    lines = pd.DataFrame({"x": [], "y": [], "p_old": [], "added": np.empty(0, bool)})
     for dates, east_m in ([], 0), ([dt.date(2026, 1, 1)], 0.05):
         shapes = [
             shapely.box(east_m + at, 0, east_m + at + 0.4, 0.3) for at in (0, 9 + 99 * east_m)
