@@ -22,7 +22,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.accuracy.changes import score_live
+from benchmarks.accuracy.changes import FIRST_REPORTS, score_live
+from benchmarks.accuracy.confidence import tabulate_bands
 from benchmarks.accuracy.days import DAYS
 from benchmarks.accuracy.sites import Recipe, make_site
 from benchmarks.accuracy.tracer import score_tracer
@@ -113,6 +114,9 @@ def main() -> None:
             table = score_sites(list_recipes(part, options), photos, work)
         table.to_csv(options.work / f"{part}.csv")
         print(table.to_string(na_rep="", float_format="{:g}".format))
+        if part in ("plain", "days"):
+            rows = pd.concat(map(pd.read_parquet, work.glob(f"*/live/{FIRST_REPORTS}")))
+            print(tabulate_bands(rows).round(2).to_string())
 
     for number, (flight, surface) in enumerate(options.flight):
         print(f"\n{flight} as a {surface}")

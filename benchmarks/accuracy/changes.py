@@ -18,6 +18,7 @@ from benchmarks.accuracy.sites import truth_path
 TOLERANCE_M = 0.03
 SMOOTHING_M = 0.015
 LAYERS = {"new": "new_cracks", "extended": "extended_cracks"}
+FIRST_REPORTS = "first-reports.parquet"  # the rows that were scored, and whether each `is_true`
 Runner = Callable[[Path, Path], object]  # processes a folder of surveys into an output folder
 
 
@@ -38,19 +39,17 @@ def read_changes(geopackage: Path) -> gpd.GeoDataFrame:
     return rows.assign(survey_date=rows["survey_date"].astype(str).str[:10])
 
 
-def measure_false_rows(truth: gpd.GeoDataFrame, rows: gpd.GeoDataFrame) -> tuple[int, float]:
-    """Count the false rows, and the metres of any row that lie on no event.
+def measure_true_shares(truth: gpd.GeoDataFrame, rows: gpd.GeoDataFrame) -> pd.Series:
+    """Give the share of each row that lies on an event of its date.
 
-    A row on an event that is not scored is neither true nor false.
+    A row on an event that is not scored is neither true nor false, and is left out.
     """
-    false_rows, stray_m = 0, 0.0
+    shares = {}
     for row in rows.itertuples():
         planted = truth[truth.survey_date == row.survey_date]
         if share_near(row.geometry, planted.geometry[~planted.scored.astype(bool)]) < 0.5:
-            share = share_near(row.geometry, planted.geometry)
-            false_rows += share < 0.5
-            stray_m += max(1 - share, 0) * (row.geometry.length if row.geometry else 0)
-    return false_rows, stray_m
+            shares[row.Index] = share_near(row.geometry, planted.geometry)
+    return pd.Series(shares, dtype=float)
 
 
 def count_wrong_lengths(rows: gpd.GeoDataFrame) -> int:
@@ -70,8 +69,9 @@ def score_changes(truth_file: Path, rows: gpd.GeoDataFrame) -> dict[str, float]:
     nor splitting them improves it.
     """
     truth = gpd.read_file(truth_file, layer="events")
-    rows = rows.to_crs(truth.crs)
-    false_rows, stray_m = measure_false_rows(truth, rows)
+    rows = rows.to_crs(truth.crs).reset_index(drop=True)
+    shares = measure_true_shares(truth, rows)
+    false_rows, stray_m = int((shares < 0.5).sum()), ((1 - shares).clip(0) * rows.length).sum()
 
     events = truth[truth.scored.astype(bool)]
     right_kind, length_accuracy, pieces, found_m = [], [], [], 0.0
@@ -136,7 +136,10 @@ def score_live(site: Path, work: Path, run: Runner) -> dict[str, float]:
         rows = read_changes(geopackage)
         first_reports.append(rows[rows.survey == survey.stem])
     truth_file = truth_path(site)
-    scores = score_changes(truth_file, pd.concat(first_reports, ignore_index=True))
+    rows = pd.concat(first_reports, ignore_index=True)
+    scores = score_changes(truth_file, rows)
+    shares = measure_true_shares(gpd.read_file(truth_file, layer="events"), rows)
+    rows.loc[shares.index].assign(is_true=shares >= 0.5).to_parquet(work / FIRST_REPORTS)
     if "cracks" in set(gpd.list_layers(truth_file).name):
         scores |= score_repairs(truth_file, geopackage)
     return scores
