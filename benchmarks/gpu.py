@@ -17,7 +17,7 @@ import typer
 
 from crackgeo.detect.boxes import select_boxes
 from crackgeo.ml.datasets.shards import read_shards
-from crackgeo.ml.networks.inference import in_torch
+from crackgeo.ml.networks.inference import load_in_torch
 from crackgeo.ml.networks.weights import SHIPPED, read_card
 
 MIN_AGREEMENT = 0.98
@@ -61,8 +61,8 @@ def compare_precisions(path, pixels, device):
     """Return how well half precision agrees with float32, and on how many pixels or boxes."""
     card = read_card(path)
     pixels = as_input(pixels, card)
-    ours = in_torch(path, False, "drone", device, half=True)(pixels)[0]
-    reference = in_torch(path, False, "drone", "cpu")(pixels)[0]
+    ours = load_in_torch(path, False, "drone", device, half=True)(pixels)[0]
+    reference = load_in_torch(path, False, "drone", "cpu")(pixels)[0]
     if not np.isfinite(ours).all():
         raise FloatingPointError(f"{path.name} overflows half precision.")
     agreement = box_agreement if card.network in ("vcdh", "lcfnet") else line_agreement
@@ -86,7 +86,7 @@ def main(shards: Path, device: str = "cuda", batch: int = 32, repeats: int = 20)
     print(f"Ultralytics' predict, with an untrained YOLO11n: {theirs:.0f} images/s")
     worst = 1.0
     for path in sorted(SHIPPED.glob("*.safetensors")):
-        card, network = read_card(path), in_torch(path, False, "drone", device, half=True)
+        card, network = read_card(path), load_in_torch(path, False, "drone", device, half=True)
         has_boxes = card.network in ("vcdh", "lcfnet")
         work = partial(find_boxes, network, card) if has_boxes else network
         ours = images_per_second(work, as_input(pixels, card), repeats)

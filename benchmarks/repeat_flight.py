@@ -40,7 +40,7 @@ def place_cracks(ground, gsd_m):
     rng, lines_m = np.random.default_rng(0), []
     while len(lines_m) < CRACKS:
         start_m = rng.uniform(ground.bounds[:2], ground.bounds[2:])
-        line_px = fractures.wander(rng, np.zeros(2), rng.uniform(0, 6.3), LENGTH_PX, 0.3)
+        line_px = fractures.random_path(rng, np.zeros(2), rng.uniform(0, 6.3), LENGTH_PX, 0.3)
         line_m = start_m + gsd_m * line_px
         if ground.contains(line := shapely.LineString(line_m)):
             lines_m.append(line_m)

@@ -21,7 +21,7 @@ def main():
         shape = ground.shape[:2]
         strokes = fractures.crack(rng, shape, rng.uniform(1.5, 8), rng.choice(fractures.FORMS))
         cover = fractures.opening(strokes, shape)
-        image = fractures.weathered(ground, cover, rng, rng.uniform(0.2, 0.7), rng.uniform(0, 6.3))
+        image = fractures.cut_cracks(ground, cover, rng, rng.uniform(0.2, 0.7), rng.uniform(0, 6.3))
         mask = (cover > 0.5) | (fractures.centre_lines(strokes, shape) > 0)
         for name, pixels in ("images", textures.blur(image, 0.6)), ("masks", mask):
             (folder / name).mkdir(parents=True, exist_ok=True)

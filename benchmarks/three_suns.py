@@ -30,7 +30,9 @@ def draw_cracks(path: Path, rng: np.random.Generator) -> list[shapely.LineString
         pixels, strokes = raster.read(), []
         for number in range(CRACKS):
             start_px = (number + 0.5) / CRACKS * raster.width, rng.uniform(0.1, 0.6) * raster.height
-            line_px = fractures.wander(rng, np.array(start_px), rng.uniform(1.1, 2), LENGTH_PX, 0.3)
+            line_px = fractures.random_path(
+                rng, np.array(start_px), rng.uniform(1.1, 2), LENGTH_PX, 0.3
+            )
             strokes.append(fractures.Stroke(line_px, np.full(len(line_px), float(WIDTH_PX))))
         cover = textures.blur(fractures.opening(strokes, raster.shape), 0.7)
         pixels[:3] = pixels[:3] * (1 - DEPTH * cover)

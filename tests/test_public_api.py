@@ -16,6 +16,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deployments/*.
 def test_each_public_name_exists_and_is_documented(name):
     assert inspect.getdoc(getattr(crackgeo, name))
     assert re.search(rf"`(crackgeo\.)?{name}\b", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert callable(getattr(crackgeo, name))  # and is not hidden by a subpackage of that name
     assert name in dir(crackgeo)
 
 

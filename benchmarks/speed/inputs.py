@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from crackgeo.core.files import atomically
 from crackgeo.core.tiles import Tile
 from crackgeo.ml.simulation.plot import CRS, GSD_M, SOUTH_WEST_M, Crack, Plot
-from crackgeo.ml.simulation.surveys import OVERLAP, PHOTO, exposed, write_flight, write_orthomosaic
+from crackgeo.ml.simulation.surveys import OVERLAP, PHOTO, expose, write_flight, write_orthomosaic
 
 SLAB_PX, SLABS = 2048, 8
 SLAB_M = SLAB_PX * GSD_M
@@ -36,7 +36,7 @@ def draw_slab(seed, number, survey):
         for count in range(CRACKS_PER_SLAB)
     ]
     plot = Plot((SLAB_M, SLAB_M), tuple(cracks), seed=int(rng.integers(10**6)))
-    return exposed(plot.appearance(survey), np.random.default_rng([seed, number, survey]))
+    return expose(plot.appearance(survey), np.random.default_rng([seed, number, survey]))
 
 
 def make_orthomosaic(path, megapixels, survey, seed):
@@ -110,7 +110,7 @@ def make_masked_photos(folder, seed):
         cv2.polylines(
             mask, [plot.tile.to_pixels(crack.points_m(0)).astype(np.int32)], False, 255, 3
         )
-        for kind, pixels in ("images", exposed(plot.appearance(0), rng)), ("masks", mask):
+        for kind, pixels in ("images", expose(plot.appearance(0), rng)), ("masks", mask):
             (folder / kind).mkdir(parents=True, exist_ok=True)
             PIL.Image.fromarray(pixels).save(folder / kind / f"{number}.png")
     return folder

@@ -20,7 +20,7 @@ from crackgeo.core.fields import GroundField
 from crackgeo.core.orthomosaic import Orthomosaic, natural_crs
 from crackgeo.core.tiles import batch_cells
 from crackgeo.core.workers import Workers
-from crackgeo.detect.patches import HALO_PX, boxes_of, cores_of
+from crackgeo.detect.patches import HALO_PX, find_patch_boxes, trim_patches
 from crackgeo.detect.runtime import Models
 from crackgeo.ml.simulation.plot import GSD_M, SOUTH_WEST_M
 from crackgeo.patches.rectify import rectify
@@ -29,9 +29,9 @@ from crackgeo.pipeline.intake import own_crs
 
 
 def detect_boxes(source, models, cells):
-    cores = cores_of(source, cells)
+    cores = trim_patches(source, cells)
     pictures = source.draw([core.grown(HALO_PX) for core in cores], GroundField.no_shift())
-    return boxes_of(source, models, cores, list(pictures))
+    return find_patch_boxes(source, models, cores, list(pictures))
 
 
 def time_boxes(path):

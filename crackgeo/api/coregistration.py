@@ -20,9 +20,9 @@ from crackgeo.core.orthomosaic import Orthomosaic, natural_crs
 from crackgeo.core.pictures import Source
 from crackgeo.core.tiles import PATCH_PX, Tile
 from crackgeo.core.workers import InProcess
-from crackgeo.coregister.alignment import align
 from crackgeo.patches.imagery import bands_of
 from crackgeo.patches.rectify import rectify
+from crackgeo.registration.alignment import align
 
 BANDS = ["red", "green", "blue", "alpha"]
 

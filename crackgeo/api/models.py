@@ -206,9 +206,9 @@ def evaluate_history(
     its `survey_date`. A reported change must lie within `tolerance_px` of its label. The result's
     `scores` are also written to scores.json in the folder `output`.
     """
-    from crackgeo.ml.evaluation.changes import report_changes
+    from crackgeo.ml.evaluation.changes import score_history
 
-    return report_changes(as_paths(labels), Path(geopackage), tolerance_px, optional_path(output))
+    return score_history(as_paths(labels), Path(geopackage), tolerance_px, optional_path(output))
 
 
 def export_model(

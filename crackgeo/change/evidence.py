@@ -15,15 +15,15 @@ from crackgeo.core.arrays import Mask, Points
 from crackgeo.core.pictures import Picture
 from crackgeo.core.tiles import Cell, Tile, batch_cells
 from crackgeo.core.workers import Pool
-from crackgeo.coregister.correspondence import (
+from crackgeo.detect.runtime import Models
+from crackgeo.patches.imagery import Imagery
+from crackgeo.registration.correspondence import (
     MARGIN_PX,
     Correspondence,
     correspond,
     far_shift_m,
 )
-from crackgeo.detect.runtime import Models
-from crackgeo.patches.imagery import Imagery
-from crackgeo.vectorize.assemble import traced
+from crackgeo.vectorize.assemble import trace_stations
 from crackgeo.vectorize.stations import rolling_mean, xy
 
 RECENT_SURVEYS = 4  # that are tried for ground which the last one does not show
@@ -134,7 +134,7 @@ def gather_evidence(
     results = pool.map(comparison.compare_batch, batches, f"{name}: comparing", model=True)
     patches = [patch for batch in results for patch in batch]
     found = {table: pd.concat([patch[table] for patch in patches]) for table in patches[0]}
-    grown = traced(found["ridges"].reset_index(drop=True), grid.patch(0, 0))
+    grown = trace_stations(found["ridges"].reset_index(drop=True), grid.patch(0, 0))
     stations = stack_lines(stations.join(found["slips"]), grown.assign(from_pair=True))
     marks, blocks = (found[table].reset_index(drop=True) for table in ("marks", "blocks"))
     return Evidence(stations, match_samples(stations, found["samples"], grid.gsd_m), marks, blocks)

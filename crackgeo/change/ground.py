@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from crackgeo.change.schema import EpochInputs
 from crackgeo.core.arrays import FloatArray
-from crackgeo.coregister.correspondence import BLOCK_PX
+from crackgeo.registration.correspondence import BLOCK_PX
 from crackgeo.vectorize.stations import cluster_points, xy
 
 MIN_MOVING_BLOCKS = 6

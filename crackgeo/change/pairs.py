@@ -6,10 +6,10 @@ from scipy import ndimage
 
 from crackgeo.core.arrays import Array, FloatArray, Mask
 from crackgeo.core.pictures import Picture, sharpness, warp
-from crackgeo.coregister.correspondence import BLOCK_PX, MARGIN_PX, Correspondence
 from crackgeo.detect.networks import change_probability
 from crackgeo.detect.runtime import Models
 from crackgeo.ml.networks.weights import CHANGE_CLASSES
+from crackgeo.registration.correspondence import BLOCK_PX, MARGIN_PX, Correspondence
 
 CELL_PX = 2  # the network gives one value for each square of this side
 CONTEXT_PX = 32  # that it needs around the ground that it judges
@@ -43,7 +43,9 @@ def lay_over(earlier: Picture, blocks: Correspondence) -> Picture:
     pixels = np.arange(len(shifts_px), dtype=np.float32)
     shifts_px[..., 0] += pixels
     shifts_px[..., 1] += pixels[:, None]
-    return Picture(warp(earlier.rgb, shifts_px), warp(earlier.view, shifts_px, cv2.INTER_NEAREST))
+    return Picture(
+        warp(earlier.rgb, shifts_px), warp(earlier.photo_numbers, shifts_px, cv2.INTER_NEAREST)
+    )
 
 
 def match_blur(pictures: list[Picture], blocks: Correspondence) -> Array:
@@ -66,8 +68,11 @@ def match_blur(pictures: list[Picture], blocks: Correspondence) -> Array:
 
 def away_from_seams(picture: Picture) -> Mask:
     """Where photos meet, an error in the terrain can swallow a crack or show it twice."""
-    view, around = picture.view[::CELL_PX, ::CELL_PX], np.ones((SEAM_PX + 1,) * 2, np.uint8)
-    return np.asarray((cv2.morphologyEx(view, cv2.MORPH_GRADIENT, around) == 0) & (view > 0))
+    photos, around = (
+        picture.photo_numbers[::CELL_PX, ::CELL_PX],
+        np.ones((SEAM_PX + 1,) * 2, np.uint8),
+    )
+    return np.asarray((cv2.morphologyEx(photos, cv2.MORPH_GRADIENT, around) == 0) & (photos > 0))
 
 
 def windows_over(wanted: Mask) -> list[tuple[slice, slice]]:

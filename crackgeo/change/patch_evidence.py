@@ -25,9 +25,9 @@ from crackgeo.change.slip import measure_slip
 from crackgeo.core.arrays import Array, FloatArray, Mask, Points
 from crackgeo.core.pictures import Picture
 from crackgeo.core.tiles import Tile
-from crackgeo.coregister.correspondence import BLOCK_PX, MARGIN_PX, Correspondence
 from crackgeo.detect.runtime import Models
 from crackgeo.ml.networks.weights import CHANGE_CLASSES
+from crackgeo.registration.correspondence import BLOCK_PX, MARGIN_PX, Correspondence
 from crackgeo.vectorize.ridges import ridge_pixels
 from crackgeo.vectorize.stations import rolling_mean, select_stations, xy
 
@@ -150,7 +150,7 @@ class PatchEvidence:
         """The `ridges` of growth, in the patch's own pixels; `samples` of each look, at those and
         at the stations; the stations' `slips`; and the patch's `marks` and `blocks`.
         """
-        growth = cv2.resize(self.growth(), self.now.view.shape)
+        growth = cv2.resize(self.growth(), self.now.photo_numbers.shape)
         ridges = ridge_pixels(self.now, growth, 2 * MIN_PROBABILITY, MARGIN_PX)
         ours = self.core.holds(xy(self.stations))
         sampled_px = np.vstack([self.points_px[ours], ridges[["col", "row"]].to_numpy(float)])

@@ -8,7 +8,7 @@ from crackgeo.change.growth import LIKELY
 from crackgeo.change.identity import MIN_PARENT_PX
 from crackgeo.change.schema import NO_EPOCH, NO_NUMBER, EpochInputs
 from crackgeo.core.arrays import IntArray, Mask
-from crackgeo.coregister.correspondence import BLOCK_PX
+from crackgeo.registration.correspondence import BLOCK_PX
 from crackgeo.vectorize.assemble import SAME_CRACK_PX, SURE_REPAIR, box_score
 from crackgeo.vectorize.stations import (
     SPACING_PX,

@@ -4,8 +4,8 @@ import numpy as np
 
 from crackgeo.core.arrays import FloatArray, IntArray, Points
 from crackgeo.core.pictures import Picture
-from crackgeo.coregister.chips import CORRELATION, SHIFT, find_chips
-from crackgeo.coregister.correspondence import Correspondence
+from crackgeo.registration.chips import CORRELATION, SHIFT, find_chips
+from crackgeo.registration.correspondence import Correspondence
 from crackgeo.vectorize.ridges import neighbour_means, normals_of
 from crackgeo.vectorize.stations import rolling_mean
 

@@ -27,10 +27,6 @@ class Picture:
     photo_numbers: Array  # (rows, cols) uint8: the photo that each pixel is from, or `NO_PHOTO`
     photos: dict[int, str] = field(default_factory=dict)  # file names, by photo number
 
-    @property
-    def view(self) -> Array:
-        return self.photo_numbers
-
     @classmethod
     def empty(cls, tile: Tile) -> "Picture":
         shape = (tile.rows, tile.cols)

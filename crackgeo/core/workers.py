@@ -49,6 +49,7 @@ class Pool(Protocol):
         task: Callable[[Batch], Result],
         batches: Sequence[Batch],
         label: str,
+        *,
         model: bool = False,
     ) -> list[Result]:
         """Run `task` on each batch, with progress under `label`. Return the results in order.
@@ -101,6 +102,7 @@ class InProcess:
         task: Callable[[Batch], Result],
         batches: Sequence[Batch],
         label: str,
+        *,
         model: bool = False,
     ) -> list[Result]:
         results = []
@@ -202,6 +204,7 @@ class Workers:
         task: Callable[[Batch], Result],
         batches: Sequence[Batch],
         label: str,
+        *,
         model: bool = False,
     ) -> list[Result]:
         resources = ONE_GPU if model and self.cuda else {}

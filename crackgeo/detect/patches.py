@@ -23,7 +23,7 @@ HALO_PX = 32  # how far beyond its patch a network looks
 TRIM_STEP_PX = 128
 
 
-def cores_of(imagery: Imagery | Source, cells: list[Cell]) -> list[Tile]:
+def trim_patches(imagery: Imagery | Source, cells: list[Cell]) -> list[Tile]:
     """Return each cell's patch without its empty margins, which along a road may be most of it."""
     return [imagery.grid.patch(*cell).trimmed(imagery.footprint, TRIM_STEP_PX) for cell in cells]
 
@@ -37,7 +37,7 @@ def find_ridges(
     return ridges
 
 
-def boxes_of(
+def find_patch_boxes(
     imagery: Imagery | Source, models: Models, cores: list[Tile], pictures: list[Picture]
 ) -> gpd.GeoDataFrame:
     """Return the patches' boxes in world coordinates, with `label`, `score` and `view`.
@@ -69,12 +69,15 @@ def detect_batch(
     if box_file.exists():
         return pd.read_parquet(ridge_file), gpd.read_parquet(box_file)
 
-    cores = cores_of(imagery, cells)
+    cores = trim_patches(imagery, cells)
     pictures = [imagery.read(core.grown(HALO_PX)) for core in cores]
     probabilities = crack_probability(models, [picture.rgb for picture in pictures])
     with_wide = add_wide_cracks(models, pictures, probabilities, imagery.grid.gsd_m)
     ridges = map(partial(find_ridges, models, imagery.grid), cores, pictures, with_wide)
-    tables = pd.concat(ridges, ignore_index=True), boxes_of(imagery, models, cores, pictures)
+    tables = (
+        pd.concat(ridges, ignore_index=True),
+        find_patch_boxes(imagery, models, cores, pictures),
+    )
     for table, path in zip(tables, (ridge_file, box_file), strict=True):
         with atomically(path) as draft:
             table.to_parquet(draft)

@@ -101,9 +101,9 @@ def load(weights: Weights, view: str | None, cuda: bool, threads: int, exported:
     """Load a network as a function from pixels to outputs, and keep it until `unload`."""
     path, digest = weights.path, weights.digest
     if cuda or not exported:
-        from crackgeo.ml.networks.inference import in_torch
+        from crackgeo.ml.networks.inference import load_in_torch
 
-        return in_torch(path, weights.trusted, view, "cuda" if cuda else "cpu", half=cuda)
+        return load_in_torch(path, weights.trusted, view, "cuda" if cuda else "cpu", half=cuda)
 
     import openvino
 

@@ -9,7 +9,7 @@ from crackgeo.export.schema import CHANGES, LAYERS, Tables
 FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"  # a spreadsheet runs a cell that starts like this
 
 
-def change_list(tables: Tables) -> pd.DataFrame:
+def list_changes(tables: Tables) -> pd.DataFrame:
     """Join both change layers, with the latest survey first and then the longest change first.
 
     The result has the fields of both layers. A new crack has `growth` set to `new`, and its length
@@ -39,7 +39,7 @@ def select_open_cracks(cracks: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_csv(changes: pd.DataFrame) -> bytes:
-    """Encode the table from `change_list` so that Excel opens it safely.
+    """Encode the table from `list_changes` so that Excel opens it safely.
 
     Excel recognises UTF-8 by the byte order mark. Users' text gets an apostrophe in front wherever
     it would otherwise run as a formula.

@@ -15,7 +15,7 @@ from crackgeo.core.arrays import Array
 from crackgeo.core.files import file_digest
 from crackgeo.export.rendering import render
 from crackgeo.export.schema import DATE, FLAG, LAYERS, REAL, REVIEW, REVIEWED
-from crackgeo.export.styles import LOOKS
+from crackgeo.export.styles import LAYER_STYLES
 
 REVIEWS_HELD = "CRACKGEO_REVIEWS_HELD"
 
@@ -87,7 +87,7 @@ def write_geopackage(
             "f_table_name": name,
             "f_geometry_column": "geom" if layer.geometry else "",
             "styleName": name,
-            "styleQML": render("layer.qml", name=name, layer=layer, look=LOOKS[name]),
+            "styleQML": render("layer.qml", name=name, layer=layer, look=LAYER_STYLES[name]),
             "useAsDefault": True,
             **dict.fromkeys(("styleSLD", "description", "owner", "ui", "update_time"), ""),
         }

@@ -15,7 +15,7 @@ from crackgeo.change.schema import LEDGER, empty_table
 from crackgeo.core.files import short_digest
 from crackgeo.core.workers import Pool, batched
 from crackgeo.export import layers, quantities, reviews, withdrawals
-from crackgeo.export.pictures import Pair, write_pairs
+from crackgeo.export.pictures import ChangePicture, write_change_pictures
 from crackgeo.export.schema import CHANGES, LAYERS, WITHDRAWN
 from crackgeo.export.styles import BLUE, RED
 from crackgeo.patches.imagery import MOSAIC, Imagery
@@ -114,17 +114,17 @@ def history_rows(
     for surface in split_by_surface(surveys):  # a baseline forgets the cracks of the old surface
         names, last = [one.name for one in surface], surface[-1].read_tables(["known", "reported"])
         known = withdrawals.restore_upheld(last, names, upheld_ids, tables["lineage"])
-        cracks.append(layers.last_known(known, tables["observations"], tables["lineage"]))
+        cracks.append(layers.build_cracks_layer(known, tables["observations"], tables["lineage"]))
         no_events = empty_table(LEDGER).assign(survey="", survey_date=pd.NaT)
         ledger = stack_epochs(surface, ["ledger"]).get("ledger", no_events)
         checks.append(ledger.assign(change_id=withdrawals.name_changes(ledger, names)))
-    tables = layers.with_ids(tables | {"cracks": pd.concat(cracks, ignore_index=True)})
+    tables = layers.add_ids(tables | {"cracks": pd.concat(cracks, ignore_index=True)})
     tables = withdrawals.settle_changes(tables, pd.concat(checks), upheld_ids)
     tables = empty | reviews.with_reviews(tables, log)
-    tables["cracks"] = quantities.with_severity(tables["cracks"], site.severity_scheme)
+    tables["cracks"] = quantities.add_severity(tables["cracks"], site.severity_scheme)
     if site.centreline:
         centreline = read_drawing(site.centreline, LINES, crs)
-        tables["cracks"] = quantities.along_road(tables["cracks"], centreline)
+        tables["cracks"] = quantities.add_chainage(tables["cracks"], centreline)
         tables["sections"] = quantities.sections(tables["cracks"], centreline, site.section_m)
     return tables
 
@@ -148,11 +148,11 @@ def add_pictures(tables: Tables, folder: Path, surveys: list[ComparedSurvey], po
             key = short_digest(change.geometry.wkb_hex, rgb, *shown, *sources)
             names.append(f"pictures/{key}.jpg")
             if not (path := folder / names[-1]).exists():
-                missing.append(Pair(path, change.geometry, rgb, shown))
+                missing.append(ChangePicture(path, change.geometry, rgb, shown))
         tables[layer]["picture"] = names
     if missing:
         label = f"{surveys[-1].name}: drawing changes"
-        pool.map(write_pairs, batched(missing, PAIRS_PER_TASK), label)
+        pool.map(write_change_pictures, batched(missing, PAIRS_PER_TASK), label)
 
 
 def only_surveys(tables: Tables, names: list[str]) -> Tables:

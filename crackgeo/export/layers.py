@@ -26,7 +26,7 @@ def follow_joins(lineage: pd.DataFrame) -> dict[int, int]:
     return current
 
 
-def last_known(
+def build_cracks_layer(
     known: pd.DataFrame, observations: pd.DataFrame, lineage: pd.DataFrame
 ) -> pd.DataFrame:
     """Build the rows of the `cracks` layer: one per crack, with its size, form and dates.
@@ -68,7 +68,7 @@ def describe_histories(observations: pd.DataFrame, crack_ids: pd.Series) -> pd.S
     return pd.Series(lines, rows["crack_id"], object).groupby(level=0).agg("\n".join)
 
 
-def with_ids(tables: Tables) -> Tables:
+def add_ids(tables: Tables) -> Tables:
     """Add the published ids to the history's tables, and the `history` text to each change."""
     named = {
         name: table.assign(crack_id=format_ids("C", table["number"]))

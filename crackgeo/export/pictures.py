@@ -77,7 +77,7 @@ def match_brightness(before: Picture, after: Picture) -> Image:
 
 
 @dataclass(frozen=True)
-class Pair:
+class ChangePicture:
     """One change's picture, which shows the same ground before and after, side by side."""
 
     path: Path
@@ -111,7 +111,7 @@ class Pair:
         write_bytes(self.path, encode_jpeg(np.hstack([left, gutter, right])))
 
 
-def write_pairs(pairs: Sequence[Pair]) -> None:
+def write_change_pictures(pairs: Sequence[ChangePicture]) -> None:
     for pair in pairs:
         pair.write()
 

@@ -9,10 +9,10 @@ import shapely
 
 from crackgeo.export.rendering import render
 from crackgeo.export.schema import LAYERS
-from crackgeo.export.styles import LOOKS
+from crackgeo.export.styles import LAYER_STYLES
 
 
-def project_file(site: str, surveys: pd.DataFrame, crs: str) -> bytes:
+def build_project(site: str, surveys: pd.DataFrame, crs: str) -> bytes:
     """Return the contents of `<site>.qgz`, given the `surveys` layer in order of date.
 
     The same site always gives the same bytes, so a file that differs has been edited.
@@ -24,7 +24,7 @@ def project_file(site: str, surveys: pd.DataFrame, crs: str) -> bytes:
         crs=pyproj.CRS(crs),
         bounds=shapely.total_bounds(placed["geometry"]) if len(placed) else (0, 0, 1, 1),
         layers=LAYERS,
-        looks=LOOKS,
+        looks=LAYER_STYLES,
         surveys=placed.to_dict("records"),
     )
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:

@@ -18,7 +18,7 @@ PIECE_M = 0.5  # cracks are shared out between sections in pieces of up to this 
 TOTALS = {"direction": ("longitudinal", "transverse"), "severity": ("low", "medium", "high")}
 
 
-def with_severity(cracks: pd.DataFrame, scheme: Severity | None) -> pd.DataFrame:
+def add_severity(cracks: pd.DataFrame, scheme: Severity | None) -> pd.DataFrame:
     """Add `severity` and `severity_scheme`, from each crack's median width.
 
     A crack too fine to measure is low if every width that fine would be. Otherwise it is ungraded.
@@ -55,7 +55,7 @@ def drop_parallel_lanes(centreline: shapely.Geometry) -> shapely.MultiLineString
     return shapely.MultiLineString(sorted(kept, key=lines.index))
 
 
-def along_road(cracks: pd.DataFrame, centreline: shapely.Geometry) -> pd.DataFrame:
+def add_chainage(cracks: pd.DataFrame, centreline: shapely.Geometry) -> pd.DataFrame:
     """Add each crack's `chainage_m`, and its `direction` relative to the road at that place.
 
     The detector's labels D00 and D10 are no guide here, as they assume a road that runs up the map.

@@ -124,7 +124,7 @@ def list_map_layers(tables: Tables, changes: pd.DataFrame, last_survey: str) -> 
     return [layer for layer in layers if layer.shapes]
 
 
-def report_page(
+def render_report(
     site: str,
     folder: Path,
     tables: Tables,
@@ -135,7 +135,7 @@ def report_page(
 ) -> str:
     """Return the HTML of the report for the site whose results are in `folder`.
 
-    `changes` comes from `change_list`. `imagery` is the last survey's, or None if every survey
+    `changes` comes from `list_changes`. `imagery` is the last survey's, or None if every survey
     failed. With `issued_on`, the page is the dated copy for a subfolder of `issued/`.
     """
     values: dict[str, Any] = {

@@ -45,7 +45,7 @@ def draw_all(rgb: str, dash: str = "solid") -> tuple[Rule]:
 GROWTH_LABEL = """crack_id || ' +' || if(growth = 'wider', round(width_change_mm) || ' mm',
 round(added_length_m, 2) || ' m')""".replace("\n", " ")
 # The layers are listed from the top of the map down.
-LOOKS = {
+LAYER_STYLES = {
     "new_cracks": LayerStyle(
         (Rule("New crack", KEPT, BLUE, 0.8, "dash", has_casing=True), hide_rejected("dash")),
         "crack_id || ' new'",

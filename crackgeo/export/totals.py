@@ -26,7 +26,7 @@ class Balance(NamedTuple):
 def balance_lengths(tables: Tables, changes: pd.DataFrame) -> dict[str, Balance]:
     """Give each survey's balance, rounded so that it adds up as printed.
 
-    `changes` comes from `change_list`, without the rejected ones. A hidden crack counts at its
+    `changes` comes from `list_changes`, without the rejected ones. A hidden crack counts at its
     last measured length, and a rejected crack does not count.
     """
     cracks, lineage = tables["cracks"], tables["lineage"]

@@ -45,10 +45,10 @@ def describe_survey(name: str, changes: pd.DataFrame) -> str:
     )
 
 
-def verdict_of(
+def judge_site(
     surveys: pd.DataFrame, changes: pd.DataFrame, moved: set[str], overdue_days: int | None
 ) -> Verdict:
-    """Judge a site by its `surveys` layer and by the table from `change_list`.
+    """Judge a site by its `surveys` layer and by the table from `list_changes`.
 
     `moved` names the surveys in which some ground moved. A change needs a look until someone
     reviews it, however many surveys follow. One in the last survey needs a look until it is
@@ -99,7 +99,7 @@ def verdict_of(
     )
 
 
-def index_page(verdicts: dict[str, Verdict], today: dt.date) -> str:
+def render_index(verdicts: dict[str, Verdict], today: dt.date) -> str:
     """Return the HTML page that lists every site by name, with the most urgent ones first."""
 
     def urgency(name: str) -> tuple[int, str]:

@@ -79,7 +79,7 @@ def rectify(
     ground = to_site_frame(source.footprint, placement)
     batches = batch_cells(source.grid.patches_over(ground if area is None else ground & area))
     task = partial(rectify_batch, source, placement, folder, crs)
-    results = pool.map(task, batches, f"{name}: writing patches", model=False)
+    results = pool.map(task, batches, f"{name}: writing patches")
     patches = dict(sorted(patch for result in results for patch in result.items()))
     if not patches:
         raise InputError(

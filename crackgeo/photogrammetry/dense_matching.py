@@ -173,9 +173,7 @@ def match_densely(flight: Flight, pool: Pool, name: str) -> DenseMatches:
     """Match all the ground of a flight whose terrain is roughly right."""
     batches = batched(list(plan_tiles(flight).items()), PHOTOS_PER_TASK)
     task = partial(match_batch, flight)
-    return DenseMatches.concatenate(
-        pool.map(task, batches, f"{name}: matching terrain", model=False)
-    )
+    return DenseMatches.concatenate(pool.map(task, batches, f"{name}: matching terrain"))
 
 
 def median_rises(

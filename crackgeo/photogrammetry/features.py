@@ -92,7 +92,7 @@ def store_features(database: Path, photos: dict[str, Tags], pool: Pool, survey: 
             if len(rounds) > 1:
                 label += f", {number} of {len(rounds)}"
             batches = batched([photos[name].path for name in names], PHOTOS_PER_TASK)
-            found = chain(*pool.map(extract_batch, batches, label, model=False))
+            found = chain(*pool.map(extract_batch, batches, label))
             for name, (places, data) in zip(names, found, strict=True):
                 opened.write_keypoints(ids[name], places)
                 sift = pycolmap.FeatureDescriptors(pycolmap.FeatureExtractorType.SIFT, data)

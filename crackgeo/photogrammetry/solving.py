@@ -102,7 +102,7 @@ def merge_solutions(
 def keep_sharp(photos: Photos, survey: Survey, pool: Pool) -> tuple[Photos, dict[Path, Image]]:
     """Leave out the photos that are damaged or blurred. Also return a thumbnail of each."""
     batches = batched([tags.path for tags in photos.tagged], PHOTOS_PER_TASK)
-    results = pool.map(read_previews, batches, f"{survey.name}: reading photos", model=False)
+    results = pool.map(read_previews, batches, f"{survey.name}: reading photos")
     previews = {path: preview for result in results for path, preview in result.items()}
     if len(previews) < MIN_PHOTOS:
         raise InputError(f"The photos in {survey.path} are damaged or cut short. Copy them again.")

@@ -14,11 +14,11 @@ from crackgeo.core.errors import PlacementError
 from crackgeo.core.fields import GroundField
 from crackgeo.core.pictures import Picture, Source
 from crackgeo.core.tiles import Grid, Tile
-from crackgeo.coregister.alignment import align
 from crackgeo.patches.imagery import Imagery
 from crackgeo.pipeline.context import RunContext
 from crackgeo.pipeline.quality import Remark
 from crackgeo.pipeline.records import Delivery, SurveyRecord
+from crackgeo.registration.alignment import align
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from crackgeo.catalog.drawings import LINES, read_drawing
 from crackgeo.core.errors import InputError, explain_disk_errors
 from crackgeo.core.files import atomically, short_digest, write_text
 from crackgeo.export import history
-from crackgeo.export.changes import as_csv, change_list
+from crackgeo.export.changes import as_csv, list_changes
 from crackgeo.export.geopackage import with_row_ids, write_geopackage
 from crackgeo.export.history import ComparedSurvey, FailedSurvey, Tables
 from crackgeo.export.output_folder import OutputFolder
-from crackgeo.export.project import project_file
-from crackgeo.export.report import report_page
-from crackgeo.export.verdict import Verdict, format_count, index_page, verdict_of
+from crackgeo.export.project import build_project
+from crackgeo.export.report import render_report
+from crackgeo.export.verdict import Verdict, format_count, judge_site, render_index
 from crackgeo.pipeline import epochs
 from crackgeo.pipeline.context import describe_settings
 from crackgeo.pipeline.records import SiteRecord
@@ -98,11 +98,11 @@ def write_results(state: SiteState, output: OutputFolder) -> Path:
     tables = history.history_rows(site, surveys, log, crs)
     history.add_pictures(tables, store.folder, surveys, state.pool)
     tables["surveys"] = history.survey_rows(store.folder, surveys, failed, tables["coverage"])
-    changes = change_list(tables)
+    changes = list_changes(tables)
     moved = set(tables["movement"]["survey"])
-    verdict = verdict_of(tables["surveys"], changes, moved, site.overdue_days)
+    verdict = judge_site(tables["surveys"], changes, moved, site.overdue_days)
     imagery = surveys[-1].imagery if surveys else None
-    report = partial(report_page, store.name, store.folder, tables, changes, verdict, imagery)
+    report = partial(render_report, store.name, store.folder, tables, changes, verdict, imagery)
 
     for leftover in store.state.glob("draft.gpkg*"):
         leftover.unlink()
@@ -110,7 +110,7 @@ def write_results(state: SiteState, output: OutputFolder) -> Path:
     write_geopackage(draft := store.state / "draft.gpkg", numbered, crs, len(log))
     issue(state, numbered, report, len(log))
     written = output.put_geopackage(draft, len(log))
-    output.put(f"{store.name}.qgz", project_file(store.name, tables["surveys"], crs))
+    output.put(f"{store.name}.qgz", build_project(store.name, tables["surveys"], crs))
     output.put("report.html", report().encode())
     output.put("changes.csv", as_csv(changes))
     record.verdict = verdict.model_dump(mode="json")
@@ -146,4 +146,4 @@ def write_index(output: Path) -> None:
         with suppress(InputError):  # that site's own run says what is wrong with it
             if verdict := published_verdict(Store(output, state.parent.name).load()):
                 verdicts[state.parent.name] = verdict
-    write_text(output / "index.html", index_page(verdicts, dt.date.today()))
+    write_text(output / "index.html", render_index(verdicts, dt.date.today()))

@@ -84,7 +84,7 @@ def space_stations(lines: Array) -> tuple[Points, IntArray, FloatArray]:
     return points, paths, spacing
 
 
-def traced(ridges: Ridges, frame: Tile) -> Stations:
+def trace_stations(ridges: Ridges, frame: Tile) -> Stations:
     """Lay stations along every ridge. `frame` is the tile whose pixels `ridges` counts in."""
     tree = KDTree(ridges[["col", "row"]].to_numpy(float))
     lines = join_ridges(ridges, tree)
@@ -184,7 +184,7 @@ def assemble_cracks(
     `frame` is the tile whose pixels `ridges` counts in. `boxes` are the detector's, with a `label`,
     a `score` and a polygon in the site's CRS.
     """
-    stations = traced(ridges, frame)
+    stations = trace_stations(ridges, frame)
     stations["box_score"] = box_score(xy(stations), boxes, CRACKED)
     repair_score = box_score(xy(stations), boxes, ("repair",))
     stations["sealed"] = repair_score > np.maximum(SURE_REPAIR, stations["box_score"])

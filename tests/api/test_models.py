@@ -8,7 +8,7 @@ import pytest
 from crackgeo.api.models import detect_cracks, export_model
 from crackgeo.core.errors import InputError
 from crackgeo.detect.runtime import Models, Weights
-from crackgeo.ml.networks.inference import in_torch
+from crackgeo.ml.networks.inference import load_in_torch
 from crackgeo.ml.simulation.plot import CRS, Crack, Plot
 from crackgeo.ml.simulation.surveys import write_orthomosaic
 from crackgeo.ml.simulation.textures import as_bytes
@@ -60,7 +60,7 @@ def test_an_exported_model_gives_pytorchs_outputs_at_another_size(growing, tmp_p
     (path,) = export_model(name, tmp_path / "out", format=format)
     pixels = as_bytes(growing.appearance(2))[320:640, :256].reshape(2, 160, 256, 3)
     exported = openvino.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    reference = in_torch(Weights.shipped(name).path, False, None, "cpu")(pixels)
+    reference = load_in_torch(Weights.shipped(name).path, False, None, "cpu")(pixels)
     for ours, theirs in zip(exported(pixels).to_tuple(), reference, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=5e-3)
     assert json.loads(path.with_suffix(".json").read_text())["network"] == name

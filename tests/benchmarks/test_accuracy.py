@@ -37,7 +37,7 @@ def write_labelled_photo(folder, seed):
     strokes = []
     for row in (70, 190, 310):
         start = np.array([rng.uniform(60, 250), row])
-        points = fractures.wander(rng, start, 0, rng.uniform(1.2, 1.7) / GSD_M, 0.15)
+        points = fractures.random_path(rng, start, 0, rng.uniform(1.2, 1.7) / GSD_M, 0.15)
         strokes.append(fractures.Stroke(points, np.full(len(points), rng.uniform(2, 4))))
     cover = fractures.opening(strokes, shape)
     photo = textures.asphalt(rng, shape, 2.2, 0.35, 2.2) * (1 - 0.55 * cover)[..., None]

@@ -11,7 +11,7 @@ from crackgeo.catalog.positions import apply_sidecars
 from crackgeo.catalog.sidecars import read_control
 from crackgeo.core.errors import InputError
 from crackgeo.core.photo_files import read_upright
-from crackgeo.ml.simulation.surveys import tags
+from crackgeo.ml.simulation.surveys import make_tags
 
 MRK = "7\t2962.2\t[2211]\t 3,N\t 0,E\t 75,V\t47.64368,Lat\t16.47592,Lon\t512.998,Ellh\t0.03, 0.01, 0.05\t50,Q\n"  # noqa: E501
 GEO = "EPSG:4326\nmy photo_0007.JPG 16.476 47.644 300 0 0 0 0.1 0.2\n"
@@ -70,7 +70,7 @@ def test_a_damaged_sidecar_is_read_or_refused_but_never_crashes(tmp_path, name, 
 
 
 def test_damaged_tags_are_read_or_refused_but_never_crash(tmp_path):
-    exif, xmp = tags(np.array([650_000, 3_120_000, 50.0]), 0, dt.datetime(2026, 1, 1))
+    exif, xmp = make_tags(np.array([650_000, 3_120_000, 50.0]), 0, dt.datetime(2026, 1, 1))
     exif[Base.Orientation] = 6
     PIL.Image.new("RGB", (8, 6)).save(path := tmp_path / "a.jpg", exif=exif, xmp=xmp)
     whole, rng, read = path.read_bytes(), np.random.default_rng(0), []

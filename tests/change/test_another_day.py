@@ -111,7 +111,7 @@ def test_reviewed_changes_teach_the_change_network(three_dates, tmp_path):
 def test_a_crack_that_advances_as_a_hairline_through_rough_stone_keeps_one_id(bench):
     rng, shape = np.random.default_rng(4), (384, 896)
     ground = textures.asphalt(rng, shape, grain_px=4, roughness=0.7, sun_rad=1.0)
-    line_px = fractures.wander(rng, np.array([40.0, 190.0]), 0.0, 820, 0.3)
+    line_px = fractures.random_path(rng, np.array([40.0, 190.0]), 0.0, 820, 0.3)
     transform = rasterio.Affine(GSD_M, 0, 650_000, 0, -GSD_M, 3_120_000)
     profile = {"count": 3, "dtype": "uint8", "crs": CRS, "transform": transform}
     for survey in range(5):

@@ -9,7 +9,7 @@ import pytest
 import rasterio
 import shapely
 
-from crackgeo.ml.evaluation.changes import report_changes
+from crackgeo.ml.evaluation.changes import score_history
 from crackgeo.ml.simulation.plot import CRS, SOUTH_WEST_M, Crack, Plot
 
 FEBRUARY, MARCH = "2026-02-01", "2026-03-01"
@@ -191,7 +191,7 @@ def test_evaluate_scores_a_history_against_its_labels(history, growing, tmp_path
     lines = [growing.cracks[1].change(1)[1], growing.cracks[2].line, missed]
     labels = {"kind": ["extended", "new", "new"], "survey_date": [FEBRUARY, MARCH, MARCH]}
     gpd.GeoDataFrame(labels, geometry=lines, crs=CRS).to_file(tmp_path / "truth.gpkg")
-    report_changes([tmp_path / "truth.gpkg"], history.store.geopackage, 6, tmp_path)
+    score_history([tmp_path / "truth.gpkg"], history.store.geopackage, 6, tmp_path)
     scores = json.loads((tmp_path / "scores.json").read_text())
     # The widening is left unlabelled, so it counts as false. Four times a crack stood still.
     assert [scores[name] for name in ("precision", "CDR", "IoU", "OA", "kind")] == pytest.approx(

@@ -13,7 +13,7 @@ from crackgeo.detect.boxes import select_boxes
 from crackgeo.detect.photos import detect_photos
 from crackgeo.detect.runtime import Models
 from crackgeo.ml.simulation.plot import Crack, Plot
-from crackgeo.ml.simulation.surveys import tags
+from crackgeo.ml.simulation.surveys import make_tags
 from crackgeo.ml.simulation.textures import as_bytes
 
 
@@ -71,7 +71,7 @@ def test_only_classes_of_one_name_suppress_each_other(classes, labels):
 
 
 def test_a_vehicles_photo_gets_the_ground_head_and_a_place_on_the_map(tmp_path, growing):
-    exif, _ = tags(np.array([650_000, 3_120_000, 9.0]), 0, dt.datetime(2026, 1, 1))
+    exif, _ = make_tags(np.array([650_000, 3_120_000, 9.0]), 0, dt.datetime(2026, 1, 1))
     exif.get_ifd(IFD.GPSInfo)[GPS.GPSTrack] = 90
     PIL.Image.fromarray(as_bytes(growing.appearance(2))).save(tmp_path / "a.jpg", exif=exif)
     detect_photos([tmp_path / "a.jpg"], tmp_path / "found", Models.find("pavement"), 0.01)

@@ -4,7 +4,7 @@ import pytest
 import shapely
 
 from crackgeo.catalog.sites import Severity
-from crackgeo.export.quantities import along_road, sections, with_severity
+from crackgeo.export.quantities import add_chainage, add_severity, sections
 
 EASTWARD = [(0, 0), (150, 0)]
 
@@ -32,7 +32,7 @@ def cracks_at(*lines):
 )
 def test_severity_is_given_only_where_the_width_decides_it(width_mm, below_mm, status, severity):
     crack = pd.DataFrame({"width_mm": [width_mm], "width_below_mm": below_mm, "status": status})
-    graded = with_severity(crack, Severity(name="road", medium_mm=10, high_mm=75))
+    graded = add_severity(crack, Severity(name="road", medium_mm=10, high_mm=75))
     assert graded["severity"].fillna("ungraded").item() == severity
 
 
@@ -40,7 +40,7 @@ def test_sections_share_out_open_cracks_by_length_and_direction():
     road, across = shapely.LineString(EASTWARD), [(20, -1), (20, 2)]
     cracks = cracks_at([(96, 1), (106, 1)], across, across, across)
     cracks.loc[2, "review"], cracks.loc[3, "status"] = "rejected", "repaired"
-    table = sections(along_road(cracks, road), road, 100)
+    table = sections(add_chainage(cracks, road), road, 100)
     assert table[["from_m", "to_m"]].to_numpy().tolist() == [[0, 100], [100, 150]]
     assert table["longitudinal_m"].tolist() == pytest.approx([4, 6])
     assert table["transverse_m"].tolist() == pytest.approx([3, 0])
@@ -50,11 +50,11 @@ def test_sections_share_out_open_cracks_by_length_and_direction():
 @pytest.mark.parametrize("other_lane", [[(0, 4), (149, 4)], [(149, 4), (0, 4)]])
 def test_parallel_lanes_share_one_chainage(other_lane):
     road = shapely.MultiLineString([other_lane, EASTWARD])
-    cracks = along_road(cracks_at([(29, 0), (31, 0)], [(29, 4), (31, 4)]), road)
+    cracks = add_chainage(cracks_at([(29, 0), (31, 0)], [(29, 4), (31, 4)]), road)
     assert cracks["chainage_m"].tolist() == pytest.approx([30, 30])
     assert sections(cracks, road, 100)["length_m"].tolist() == pytest.approx([4, 0])
 
 
 def test_chainage_runs_on_across_a_gap_in_the_centreline():
     road = shapely.MultiLineString([EASTWARD, [(160, 0), (400, 0)]])
-    assert along_road(cracks_at([(169, 1), (171, 1)]), road)["chainage_m"].item() == 160
+    assert add_chainage(cracks_at([(169, 1), (171, 1)]), road)["chainage_m"].item() == 160

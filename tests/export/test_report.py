@@ -13,13 +13,13 @@ import shapely
 
 from crackgeo.core.pictures import Picture
 from crackgeo.core.tiles import Grid
-from crackgeo.export.changes import change_list
+from crackgeo.export.changes import list_changes
 from crackgeo.export.charts import lay_out_chart
-from crackgeo.export.pictures import Pair
-from crackgeo.export.report import report_page
+from crackgeo.export.pictures import ChangePicture
+from crackgeo.export.report import render_report
 from crackgeo.export.schema import DATE, LAYERS, REAL
 from crackgeo.export.styles import BLUE
-from crackgeo.export.verdict import verdict_of
+from crackgeo.export.verdict import judge_site
 from crackgeo.patches.imagery import Imagery, patch_name, write_mosaic, write_patch
 
 CRS, WEST_M, NORTH_M = "EPSG:32631", 500_000, 0  # where the equator meets 3 degrees east
@@ -70,13 +70,13 @@ def site_tables(surveys, cracks, **others):
 @pytest.fixture
 def report(tmp_path):
     def write(tables, **options):
-        changes = change_list(tables)
+        changes = list_changes(tables)
         (tmp_path / "pictures").mkdir(exist_ok=True)
         for picture in changes["picture"]:
             (tmp_path / picture).touch()
-        verdict = verdict_of(tables["surveys"], changes, set(tables["movement"]["survey"]), None)
+        verdict = judge_site(tables["surveys"], changes, set(tables["movement"]["survey"]), None)
         imagery = grey_imagery(tmp_path / "imagery")
-        return report_page("road", tmp_path, tables, changes, verdict, imagery, **options)
+        return render_report("road", tmp_path, tables, changes, verdict, imagery, **options)
 
     return write
 
@@ -160,7 +160,7 @@ def test_a_picture_grows_with_its_change_and_its_halves_are_equally_bright(
     length_m, side_px, tmp_path
 ):
     imagery = {name: grey_imagery(tmp_path / name, grey) for name, grey in (("a", 70), ("b", 140))}
-    Pair(tmp_path / "pair.jpg", line(length_m, 0.5), BLUE, imagery).write()
+    ChangePicture(tmp_path / "pair.jpg", line(length_m, 0.5), BLUE, imagery).write()
     pixels = np.asarray(PIL.Image.open(tmp_path / "pair.jpg"))
     assert pixels.shape[1] // 2 == pytest.approx(side_px, abs=3)
     before, after = np.hsplit(pixels[-side_px:], 2)

@@ -4,7 +4,7 @@ import pytest
 
 from crackgeo.export.rendering import format_title
 from crackgeo.export.schema import DATE, FIELDS, FLAG, LAYERS, REAL, TEXT
-from crackgeo.export.styles import LOOKS
+from crackgeo.export.styles import LAYER_STYLES
 
 MANUAL = (Path(__file__).parents[2] / "docs/results.md").read_text("utf-8").splitlines()
 TYPE_NAMES = {TEXT: "text", REAL: "number", DATE: "date", FLAG: "boolean"}
@@ -28,7 +28,7 @@ def test_the_manual_lists_each_layer_with_its_fields(name):
 
 def test_every_field_is_in_a_layer_and_every_layer_has_a_style():
     assert {field for layer in LAYERS.values() for field in layer.field_names} == set(FIELDS)
-    assert set(LOOKS) == set(LAYERS)
+    assert set(LAYER_STYLES) == set(LAYERS)
 
 
 def test_a_heading_takes_its_unit_from_the_name():

@@ -3,7 +3,7 @@ import datetime as dt
 import pandas as pd
 import pytest
 
-from crackgeo.export.verdict import index_page, verdict_of
+from crackgeo.export.verdict import judge_site, render_index
 
 MARCH, MAY, JUNE = dt.date(2026, 3, 1), dt.date(2026, 5, 1), dt.date(2026, 6, 1)
 BASELINE, REPEAT = ("march", MARCH, "pass", None), ("may", MAY, "pass", 0.9)
@@ -14,7 +14,7 @@ def judge(surveys, reviews=(), moved=(), overdue_days=None):
     surveys = pd.DataFrame(surveys, columns=["survey", "survey_date", "quality", "compared_share"])
     changes = pd.DataFrame(reviews, columns=["survey", "review"])
     changes = changes.assign(growth="new", added_length_m=1.0)
-    return verdict_of(surveys, changes, set(moved), overdue_days)
+    return judge_site(surveys, changes, set(moved), overdue_days)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,6 @@ def test_the_index_puts_urgent_sites_first_and_says_when_a_survey_was_due():
         "late": judge([BASELINE, REPEAT], overdue_days=10),
         "sliding": judge([BASELINE, REPEAT], moved=["may"]),
     }
-    page = index_page(verdicts, JUNE)
+    page = render_index(verdicts, JUNE)
     assert page.index("sliding") < page.index("late/") < page.index("calm")
     assert "was due by 2026-05-11" in page

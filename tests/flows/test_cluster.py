@@ -10,7 +10,7 @@ import torch
 from crackgeo.core import workers
 from crackgeo.core.errors import ClusterError
 from crackgeo.export.schema import LAYERS
-from crackgeo.ml.networks.inference import shrinking
+from crackgeo.ml.networks.inference import with_smaller_batches
 
 
 @pytest.mark.slow
@@ -53,7 +53,7 @@ def test_a_batch_shrinks_until_it_fits_the_gpu():
             raise torch.OutOfMemoryError
         return [2 * pixels]
 
-    run = shrinking(small_gpu)
+    run = with_smaller_batches(small_gpu)
     assert run(np.arange(9))[0].tolist() == list(range(0, 18, 2))
     sizes.clear()
     run(np.arange(4))

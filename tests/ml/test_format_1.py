@@ -15,7 +15,7 @@ from crackgeo.api.models import train
 from crackgeo.detect.runtime import Models
 from crackgeo.ml.datasets.examples import Box, Example
 from crackgeo.ml.networks import weights
-from crackgeo.ml.networks.inference import in_torch
+from crackgeo.ml.networks.inference import load_in_torch
 from crackgeo.ml.training.checkpoints import find_old_checkpoint
 from crackgeo.ml.training.own import Settings, plan_training
 
@@ -43,7 +43,7 @@ def write_seeded_weights(network, card, path):
 
 def test_a_tracer_gives_the_same_raw_outputs(stored):
     expected, models = np.load(stored / "raw_outputs.npz"), Models.find("slope", stored / "trained")
-    (probability,) = in_torch(models.tracer.path, False, None, "cpu")(expected["pixels"])
+    (probability,) = load_in_torch(models.tracer.path, False, None, "cpu")(expected["pixels"])
     np.testing.assert_allclose(probability, expected["probability"], atol=1e-5)
 
 
@@ -59,7 +59,7 @@ def test_a_detector_gives_the_same_raw_outputs(tmp_path, network, expected):
     card, path = {"network": network, **CARD}, tmp_path / "old.safetensors"
     write_seeded_weights(weights.build(weights.Card(**card)), card, path)
     pixels = np.random.RandomState(0).randint(0, 256, (1, 64, 96, 3)).astype(np.uint8)
-    candidates, _ = in_torch(path, False, "drone", "cpu")(pixels)
+    candidates, _ = load_in_torch(path, False, "drone", "cpu")(pixels)
     assert candidates[0, :5, 0] == pytest.approx(expected, rel=1e-4)
 
 

@@ -4,7 +4,7 @@ import torch
 from ultralytics.nn.tasks import DetectionModel, OBBModel
 
 from crackgeo.detect.runtime import Models
-from crackgeo.ml.networks.inference import in_torch
+from crackgeo.ml.networks.inference import load_in_torch
 from crackgeo.ml.networks.lcfnet import STRIP_PX, LCFConv, LCFNet
 from crackgeo.ml.networks.vcdh import DRONE, GROUND, VCDHNet, merge_directions
 from crackgeo.ml.networks.yolo import IMPOSSIBLE_LOGIT
@@ -119,7 +119,7 @@ def test_openvino_agrees_with_pytorch_on_the_shipped_weights(growing, surface, r
     pixels = np.ascontiguousarray(as_bytes(growing.appearance(2))[None, 160:672, :448])
     exported, reference = (
         models.network(weights)(pixels)[0],
-        in_torch(weights.path, False, "drone", "cpu")(pixels)[0],
+        load_in_torch(weights.path, False, "drone", "cpu")(pixels)[0],
     )
     if role == "detector":
         scores = np.s_[0, 4 : 4 + len(weights.card.classes)]

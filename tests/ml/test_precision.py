@@ -10,9 +10,9 @@ import torch
 from benchmarks.gpu import MIN_AGREEMENT, compare_precisions
 from crackgeo.detect.runtime import Weights, cpu_settings
 from crackgeo.ml.networks import weights
-from crackgeo.ml.networks.inference import in_torch
+from crackgeo.ml.networks.inference import load_in_torch
 from crackgeo.ml.simulation.textures import as_bytes
-from crackgeo.ml.training.loop import started
+from crackgeo.ml.training.loop import build_from
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def test_a_users_detector_whose_branches_outgrow_float16_still_runs(pixels, tmp_
     shipped = Weights.shipped("vcdh")
     card = replace(shipped.card, normalised=False)
     state = weights.load(shipped.path).state_dict()
-    network = started(card, {name: t for name, t in state.items() if "branch" not in name})
+    network = build_from(card, {name: t for name, t in state.items() if "branch" not in name})
     (pointwise, depthwise), head = network.drone_branch[0][0], network.model[-1]
     with torch.no_grad():  # the first block multiplies by a million, and the head divides again
         torch.nn.init.dirac_(pointwise.weight).mul_(1000)
@@ -44,7 +44,9 @@ def test_a_users_detector_whose_branches_outgrow_float16_still_runs(pixels, tmp_
             first.bn.running_var *= 1e12
     weights.save(network.state_dict(), card, path := tmp_path / "vcdh.safetensors")
 
-    half, full = (in_torch(path, False, "drone", "cpu", half)(pixels)[0] for half in (True, False))
+    half, full = (
+        load_in_torch(path, False, "drone", "cpu", half)(pixels)[0] for half in (True, False)
+    )
     assert np.abs(half - full)[:, :4].max() < 2
     assert np.abs(half - full)[:, 4:].max() < 0.02
 

@@ -18,7 +18,7 @@ from crackgeo.ml.networks import weights
 from crackgeo.ml.simulation import fractures, textures
 from crackgeo.ml.training.batches import Crops
 from crackgeo.ml.training.commands import app
-from crackgeo.ml.training.loop import started, train, trained
+from crackgeo.ml.training.loop import build_from, read_checkpoint, train
 from crackgeo.ml.training.own import Settings, plan_training, starting_state
 from crackgeo.ml.training.recipes import RECIPES
 from crackgeo.ml.training.self_labels import make_mask
@@ -45,9 +45,9 @@ def test_training_resumes_and_gives_weights_that_a_site_can_use(
     recipe = replace(RECIPES[name], crops=Crops(96, 4), steps=2, optimiser=optimiser)
     checkpoint = tmp_path / "run.pt"
     assert not train(recipe, examples, checkpoint, {}, "cpu", minutes=0)
-    paused, _ = trained(checkpoint)
+    paused, _ = read_checkpoint(checkpoint)
     assert train(recipe, examples, checkpoint, {}, "cpu", minutes=0)
-    finished, card = trained(checkpoint)
+    finished, card = read_checkpoint(checkpoint)
     assert all(tensor.isfinite().all() for tensor in finished.values())
     assert not all(torch.equal(paused[key], finished[key]) for key in finished)
 
@@ -62,7 +62,7 @@ def test_training_resumes_and_gives_weights_that_a_site_can_use(
 def test_the_tracer_learns_a_kind_of_crack_that_it_never_saw(tmp_path):
     rng = np.random.default_rng(0)
     for number in range(8):
-        line = fractures.wander(rng, np.array([10.0, 40]), 0.6, 200, 0.3).astype(np.int32)
+        line = fractures.random_path(rng, np.array([10.0, 40]), 0.6, 200, 0.3).astype(np.int32)
         mask = cv2.polylines(np.zeros((200, 200), np.uint8), [line], False, 255, 3)
         photo = textures.as_bytes(textures.soil(rng, (200, 200), 1.0))
         photo[mask > 0] = (30, 90, 250)  # bright blue, like a crack marked with spray paint
@@ -108,7 +108,7 @@ def test_fine_tuning_keeps_the_view_and_the_classes_that_labels_leave_out(exampl
     assert not train(recipe, tiles, tmp_path / "run.pt", state, "cpu", minutes=0)
     assert train(recipe, tiles, tmp_path / "run.pt", {}, "cpu")
     before = weights.load(start.detector.path)
-    after = started(recipe.card, trained(tmp_path / "run.pt")[0]).eval()
+    after = build_from(recipe.card, read_checkpoint(tmp_path / "run.pt")[0]).eval()
 
     def outputs(view):
         with torch.no_grad():
@@ -168,7 +168,7 @@ def test_own_classes_and_a_papers_preset_shape_the_recipe(examples):
 )
 def test_training_can_start_from_a_plain_yolo(name, plain, config, ours, theirs):
     start = plain(config, verbose=False).state_dict()
-    own = started(RECIPES[name].card, start).state_dict()
+    own = build_from(RECIPES[name].card, start).state_dict()
     assert torch.equal(own[f"{ours}.weight"], start[f"{theirs}.weight"])
 
 

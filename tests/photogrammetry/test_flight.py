@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from crackgeo.catalog.photo_tags import Tags
 from crackgeo.ml.simulation.plot import CRS, SOUTH_WEST_M, Crack, Plot
 from crackgeo.ml.simulation.surveys import NADIR, photograph, write_flight
-from crackgeo.ml.simulation.surveys import tags as tags_at
+from crackgeo.ml.simulation.surveys import make_tags as tags_at
 from crackgeo.ml.simulation.textures import as_bytes
 from crackgeo.photogrammetry.georeference import Ties, georeference
 from crackgeo.photogrammetry.rolling_shutter import correct_rolling_shutter

@@ -81,7 +81,7 @@ def score_changes(
     }
 
 
-def report_changes(
+def score_history(
     labels: list[Path], site: Path, tolerance_px: float, output: Path | None
 ) -> HistoryEvaluation:
     """Score the GeoPackage at `site`, and write scores.json to `output` if that is given."""

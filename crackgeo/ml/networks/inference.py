@@ -42,7 +42,7 @@ class Inference(nn.Module):
         return tuple(self.network.candidates(images, self.view))
 
 
-def in_torch(
+def load_in_torch(
     path: Path, trusted: bool, view: str | None, device: str, half: bool = False
 ) -> Callable[[Array], list[Array]]:
     """Load a network as a function from pixels to `Inference`'s outputs, in NumPy arrays.
@@ -57,10 +57,12 @@ def in_torch(
             outputs = network(torch.from_numpy(pixels).to(device))
         return [output.float().cpu().numpy() for output in outputs]
 
-    return shrinking(run_batch)
+    return with_smaller_batches(run_batch)
 
 
-def shrinking(run_batch: Callable[[Array], list[Array]]) -> Callable[[Array], list[Array]]:
+def with_smaller_batches(
+    run_batch: Callable[[Array], list[Array]],
+) -> Callable[[Array], list[Array]]:
     """Wrap `run_batch` so that it halves its batches whenever the GPU runs out of memory."""
     batch_size = MAX_BATCH
 

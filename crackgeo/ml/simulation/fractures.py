@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crackgeo.core.arrays import Array, Points
-from crackgeo.ml.simulation.textures import Shape, blur, lit, noise
+from crackgeo.ml.simulation.textures import Shape, blur, noise, relief_shading
 
 STEP_PX = 2.0
 SUPERSAMPLING = 4
@@ -21,26 +21,28 @@ class Stroke:
     widths_px: Array
 
 
-def wobble(rng: np.random.Generator, count: int, period: float) -> Array:
+def smooth_noise(rng: np.random.Generator, count: int, period: float) -> Array:
     """Return `count` random values that change smoothly, over about `period` of them."""
     knots = rng.standard_normal(int(count / period) + 2)
     return np.asarray(np.interp(np.arange(count) / period, np.arange(len(knots)), knots))
 
 
-def wander(
+def random_path(
     rng: np.random.Generator, start_px: Points, heading_rad: float, length_px: float, jag: float
 ) -> Points:
     """Return a path that keeps its bearing, but zigzags at every scale as a crack does."""
     count = max(int(length_px / STEP_PX), 3)
-    turns = jag * (wobble(rng, count, 2) + wobble(rng, count, 6)) + 0.3 * wobble(rng, count, 30)
+    turns = jag * (smooth_noise(rng, count, 2) + smooth_noise(rng, count, 6)) + 0.3 * smooth_noise(
+        rng, count, 30
+    )
     steps = STEP_PX * np.column_stack([np.cos(heading_rad + turns), np.sin(heading_rad + turns)])
     return np.asarray(start_px + np.cumsum(steps, axis=0))
 
 
-def uneven(rng: np.random.Generator, points_px: Points, width_px: float) -> Stroke:
+def vary_width(rng: np.random.Generator, points_px: Points, width_px: float) -> Stroke:
     """Give a path a width that swells and narrows, and tapers at both tips."""
     count = len(points_px)
-    swell = np.exp(0.25 * wobble(rng, count, 4) + 0.25 * wobble(rng, count, 25))
+    swell = np.exp(0.25 * smooth_noise(rng, count, 4) + 0.25 * smooth_noise(rng, count, 25))
     to_tip = np.minimum(np.arange(count), np.arange(count)[::-1])
     return Stroke(points_px, width_px * swell * np.minimum(0.6 + to_tip / 20, 1))
 
@@ -51,17 +53,17 @@ def crack(rng: np.random.Generator, shape: Shape, width_px: float, form: str) ->
     length = max(shape) * rng.uniform(0.35, 1.8)
     middle = rng.uniform(0.1, 0.9, 2) * shape[::-1]
     start = middle - 0.45 * length * np.array([np.cos(heading), np.sin(heading)])
-    trunk = wander(rng, start, heading, length, jag)
+    trunk = random_path(rng, start, heading, length, jag)
     if form == "discontinuous":
         pieces = np.array_split(trunk, max(1, min(int(rng.integers(2, 5)), len(trunk) // 25)))
-        return [uneven(rng, piece[6:] + rng.normal(0, 3, 2), width_px) for piece in pieces]
-    strokes = [uneven(rng, trunk, width_px)]
+        return [vary_width(rng, piece[6:] + rng.normal(0, 3, 2), width_px) for piece in pieces]
+    strokes = [vary_width(rng, trunk, width_px)]
     for _ in range({"penetrative": 0, "branched": 2, "cross-linked": 5}[form]):
         parent = strokes[rng.integers(len(strokes))].points_px
         turn = rng.choice([-1, 1]) * rng.uniform(0.5, 1.7)
         reach = length * rng.uniform(0.1, 0.45)
-        limb = wander(rng, parent[rng.integers(len(parent))], heading + turn, reach, jag)
-        strokes.append(uneven(rng, limb, width_px * rng.uniform(0.55, 1)))
+        limb = random_path(rng, parent[rng.integers(len(parent))], heading + turn, reach, jag)
+        strokes.append(vary_width(rng, limb, width_px * rng.uniform(0.55, 1)))
     return strokes
 
 
@@ -86,9 +88,9 @@ def network(
         if outside or length > 4 * cell_px or rng.random() > broken:
             continue
         heading = np.arctan2(*(ends[1] - ends[0])[::-1])
-        path = np.vstack([ends[0], wander(rng, ends[0], heading, 1.15 * length, jag)])
+        path = np.vstack([ends[0], random_path(rng, ends[0], heading, 1.15 * length, jag)])
         path += np.linspace(0, 1, len(path))[:, None] * (ends[1] - path[-1])
-        swell = np.exp(0.3 * wobble(rng, len(path), 4) + rng.normal(0, 0.25))
+        swell = np.exp(0.3 * smooth_noise(rng, len(path), 4) + rng.normal(0, 0.25))
         strokes.append(Stroke(path, width_px * swell))
     return strokes
 
@@ -124,7 +126,7 @@ def centre_lines(strokes: list[Stroke], shape: Shape) -> Array:
     return cv2.polylines(np.zeros(shape, np.uint8), lines, False, 1, shift=4)
 
 
-def weathered(
+def cut_cracks(
     image: Array, cover: Array, rng: np.random.Generator, depth: float, sun_rad: float
 ) -> Array:
     """Cut cracks as they look outdoors: partly filled, with a sunlit lip and a stained margin."""
@@ -134,7 +136,7 @@ def weathered(
     tone = (1 - depth * groove).clip(0.08, 1)
     if rng.random() < 0.65:
         relief = -blur(groove, rng.uniform(0.6, 1.4)) * rng.uniform(1, 5)
-        tone *= lit(relief, sun_rad, min(0.08 + depth * rng.uniform(0.3, 1.5), 0.8))
+        tone *= relief_shading(relief, sun_rad, min(0.08 + depth * rng.uniform(0.3, 1.5), 0.8))
     if rng.random() < 0.4:
         margin = np.tanh(4 * blur(cover, rng.uniform(1.2, 6))) * filled.clip(0)
         tone *= 1 + rng.uniform(-0.12, 0.3) * margin

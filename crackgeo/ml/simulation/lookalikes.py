@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from crackgeo.core.arrays import Array
-from crackgeo.ml.simulation.fractures import wander
+from crackgeo.ml.simulation.fractures import random_path
 from crackgeo.ml.simulation.textures import Shape, blend, blur, clouds, noise, with_grass
 
 
@@ -87,7 +87,7 @@ def vegetation(image: Array, rng: np.random.Generator) -> Array:
         return with_grass(image, cover, rng)
     leaves = noise(rng, shape, rng.uniform(2, 6)) + clouds(rng, shape, rng.uniform(8, 30))
     for _ in range(rng.integers(4)):
-        bough = wander(rng, rng.uniform(0, 1, 2) * shape[::-1], rng.uniform(0, 6.3), 110, 0.3)
+        bough = random_path(rng, rng.uniform(0, 1, 2) * shape[::-1], rng.uniform(0, 6.3), 110, 0.3)
         gap = cv2.polylines(np.zeros(shape, np.float32), [bough.astype(np.int32)], False, 1.0, 4)
         leaves -= rng.uniform(1, 3) * blur(gap, 1.5)
     green = np.array([rng.uniform(0.65, 0.95), 1, rng.uniform(0.35, 0.7)]) * rng.uniform(0.3, 0.55)
@@ -125,7 +125,7 @@ def objects(image: Array, rng: np.random.Generator) -> Array:
         box = (centre.tolist(), rng.uniform(10, 80, 2).tolist(), rng.uniform(0, 180))
         colour, kind = rng.uniform(0.3, 0.9) * rng.uniform(0.8, 1.2, 3), rng.integers(3)
         if kind == 0:
-            stick = wander(rng, centre, rng.uniform(0, 6.3), 120, 0.15).astype(np.int32)
+            stick = random_path(rng, centre, rng.uniform(0, 6.3), 120, 0.15).astype(np.int32)
             cv2.polylines(body, [stick], False, 1.0, int(rng.integers(2, 6)))
             colour = np.full(3, rng.uniform(0.75, 0.95))
         elif kind == 1:

@@ -37,7 +37,7 @@ class Crack:
     ) -> "Crack":
         """Make a crack from `start_m`, east and north of the plot's corner, which also seeds it."""
         rng = np.random.default_rng([round(1000 * abs(metres)) for metres in start_m])
-        path_px = fractures.wander(
+        path_px = fractures.random_path(
             rng, np.zeros(2), np.radians(90 - azimuth_deg), length_m / GSD_M, 0.25
         )
         return cls(shapely.LineString(SOUTH_WEST_M + start_m + path_px * GSD_M), shares, widths_mm)

@@ -30,7 +30,7 @@ XMP = (
 )
 
 
-def exposed(image: Array, rng: np.random.Generator) -> Image:
+def expose(image: Array, rng: np.random.Generator) -> Image:
     """Add a camera's slight blur and noise, and convert to uint8."""
     grain = 0.006 * rng.standard_normal(image.shape[:2], np.float32)[..., None]
     return textures.as_bytes(textures.blur(image, 0.5) + grain)
@@ -56,7 +56,7 @@ def write_orthomosaic(
         path, "w", driver="GTiff", width=cols, height=rows, count=3, dtype="uint8", crs=CRS,
         transform=tile.transform, tiled=True, photometric="RGB",
     ) as raster:  # fmt: skip
-        raster.write(exposed(image, np.random.default_rng([plot.seed, survey])).transpose(2, 0, 1))
+        raster.write(expose(image, np.random.default_rng([plot.seed, survey])).transpose(2, 0, 1))
 
 
 def photograph(plot: Plot, ground: Array, centre_m: Array, attitude: Rotation) -> Array:
@@ -77,7 +77,7 @@ def photograph(plot: Plot, ground: Array, centre_m: Array, attitude: Rotation) -
     return np.asarray(image * PHOTO.fill(1 - 0.12 * radius2[..., 0])[..., None])
 
 
-def sighted(xyz_m: Array, centre_m: Array, attitude: Rotation) -> Points:
+def project_point(xyz_m: Array, centre_m: Array, attitude: Rotation) -> Points:
     """Return the column and row at which a camera sees a point."""
     ray = attitude.inv().apply(xyz_m - centre_m)
     on_sensor = straight = ray[:2] / ray[2]
@@ -86,7 +86,7 @@ def sighted(xyz_m: Array, centre_m: Array, attitude: Rotation) -> Points:
     return np.asarray(on_sensor * FOCAL_PX + (PHOTO.cols / 2, PHOTO.rows / 2))
 
 
-def tags(gnss_m: Array, yaw_deg: float, taken: dt.datetime) -> tuple[PIL.Image.Exif, bytes]:
+def make_tags(gnss_m: Array, yaw_deg: float, taken: dt.datetime) -> tuple[PIL.Image.Exif, bytes]:
     """Return the EXIF and XMP that a DJI camera writes when it looks straight down."""
     lon, lat = Transformer.from_crs(CRS, "EPSG:4326", always_xy=True).transform(*gnss_m[:2])
     exif = PIL.Image.Exif()
@@ -154,15 +154,15 @@ def write_flight(
         attitude = sway * Rotation.from_euler("z", -yaw_deg, degrees=True) * NADIR
         image = photograph(plot, ground, centre_m, attitude) * np.float32(rng.uniform(0.9, 1.1))
         taken = dt.datetime.combine(date, dt.time(10)) + dt.timedelta(seconds=2 * number)
-        exif, xmp = tags(
+        exif, xmp = make_tags(
             centre_m + bias_m + rng.normal(0, 0.02 if control_m is None else 0.3, 3), yaw_deg, taken
         )
-        PIL.Image.fromarray(exposed(image, rng)).save(
+        PIL.Image.fromarray(expose(image, rng)).save(
             folder / f"DJI_{number:04d}.JPG", quality=92, exif=exif, xmp=xmp
         )
         for name, place_m in enumerate([] if control_m is None else control_m):
             xyz_m = np.append(place_m, plot.height_m(place_m))
-            col, row = sighted(xyz_m, centre_m, attitude) + rng.normal(0, 0.5, 2)
+            col, row = project_point(xyz_m, centre_m, attitude) + rng.normal(0, 0.5, 2)
             if 0 < col < PHOTO.cols and 0 < row < PHOTO.rows:
                 numbers = " ".join(f"{value:.3f}" for value in (*xyz_m, col, row))
                 marks.append(f"{numbers} DJI_{number:04d}.JPG P{name}")

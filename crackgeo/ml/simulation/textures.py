@@ -27,7 +27,7 @@ def blur(image: Array, sigma_px: float) -> Array:
     return cv2.GaussianBlur(image, (0, 0), sigma_px)
 
 
-def lit(height_px: Array, sun_rad: float, strength: float) -> Array:
+def relief_shading(height_px: Array, sun_rad: float, strength: float) -> Array:
     """Return the factor by which a low sun brightens or darkens each pixel of a relief."""
     slope = np.float32(np.cos(sun_rad)) * cv2.Sobel(height_px, cv2.CV_32F, 1, 0, ksize=1)
     slope += np.float32(np.sin(sun_rad)) * cv2.Sobel(height_px, cv2.CV_32F, 0, 1, ksize=1)
@@ -48,7 +48,9 @@ def asphalt(
     tone += rng.uniform(0, 0.5) * np.maximum(noise(rng, shape, grain_px * 0.8) - 1.3, 0)
     warmth = rng.uniform(-0.05, 0.16)
     colour = rng.uniform(0.35, 0.68) * np.array([1 + warmth, 1, 1 - 1.2 * warmth], np.float32)
-    return np.asarray((tone * lit(height, sun_rad, rng.uniform(0.3, 0.8)))[..., None] * colour)
+    return np.asarray(
+        (tone * relief_shading(height, sun_rad, rng.uniform(0.3, 0.8)))[..., None] * colour
+    )
 
 
 def soil(rng: np.random.Generator, shape: Shape, sun_rad: float) -> Array:
@@ -57,7 +59,7 @@ def soil(rng: np.random.Generator, shape: Shape, sun_rad: float) -> Array:
     tone = 1 + 0.08 * clouds(rng, shape, 90, 4) + 0.04 * noise(rng, shape, 1.5)
     redness = rng.uniform(0.1, 0.3)
     colour = rng.uniform(0.38, 0.6) * np.array([1 + redness, 0.97, 1 - redness], np.float32)
-    earth = (tone * lit(clods, sun_rad, 0.5))[..., None] * colour
+    earth = (tone * relief_shading(clods, sun_rad, 0.5))[..., None] * colour
     return with_grass(earth, (clouds(rng, shape, 110, 4) - 1.2).clip(0, 0.3) / 0.3, rng)
 
 

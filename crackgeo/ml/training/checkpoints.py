@@ -9,7 +9,7 @@ from crackgeo.core.files import short_digest
 from crackgeo.detect.runtime import Weights
 from crackgeo.ml.datasets.examples import Example
 from crackgeo.ml.networks.weights import SHIPPED
-from crackgeo.ml.training.loop import trained
+from crackgeo.ml.training.loop import read_checkpoint
 from crackgeo.ml.training.recipes import Recipe
 
 FOLDER = ".training"
@@ -64,7 +64,7 @@ def find_old_checkpoint(
     contents = [(zlib.crc32(one.encoded + one.mask_png), one.boxes) for one in examples]
     for path in (output / FOLDER).glob(f"{network}-*.pt"):
         # That version chose the classes differently, and they follow from the labels anyway.
-        fields = asdict(recipe.card) | {"classes": trained(path)[1].classes}
+        fields = asdict(recipe.card) | {"classes": read_checkpoint(path)[1].classes}
         card = ", ".join(f"{name}={fields[name]!r}" for name in CARD_IN_0_1)
         printout = (
             f"Recipe(card=Card({card}), "

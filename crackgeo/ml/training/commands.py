@@ -15,7 +15,7 @@ from crackgeo.ml.datasets.shards import read_shards, write_shards
 from crackgeo.ml.networks import weights
 from crackgeo.ml.simulation.pairs.differences import FAMILIES
 from crackgeo.ml.training import change_sources, sources
-from crackgeo.ml.training.loop import started, train, trained
+from crackgeo.ml.training.loop import build_from, read_checkpoint, train
 from crackgeo.ml.training.recipes import RECIPES
 from crackgeo.ml.training.self_labels import label_photos
 
@@ -116,20 +116,24 @@ def read_start(path: Path | None) -> weights.State:
     """Return the tensors of a weights file or a checkpoint, or none to start at random."""
     if path is None:
         return {}
-    return weights.load(path).state_dict() if path.suffix == ".safetensors" else trained(path)[0]
+    return (
+        weights.load(path).state_dict()
+        if path.suffix == ".safetensors"
+        else read_checkpoint(path)[0]
+    )
 
 
 @app.command()
 def label(checkpoint: Path, shards: Shards = SHARDS) -> None:
     """Give the boxed photos masks, from a tracer's checkpoint."""
-    state, card = trained(checkpoint)
-    tracer = started(card, state).to(DEVICE, memory_format=torch.channels_last)
+    state, card = read_checkpoint(checkpoint)
+    tracer = build_from(card, state).to(DEVICE, memory_format=torch.channels_last)
     write_shards(label_photos(tracer, read_shards(shards, "train")), shards / "self-labelled")
 
 
 @app.command()
 def export(checkpoint: Path, folder: Path = weights.SHIPPED) -> None:
     """Turn a checkpoint into a weights file."""
-    state, card = trained(checkpoint)
+    state, card = read_checkpoint(checkpoint)
     folder.mkdir(parents=True, exist_ok=True)
     weights.save(state, card, folder / f"{card.network}.safetensors")

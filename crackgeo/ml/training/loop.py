@@ -21,7 +21,7 @@ from crackgeo.ml.training.retention import Retention
 SAVE_EVERY_S = 30
 
 
-def trained(checkpoint: Path) -> tuple[State, Card]:
+def read_checkpoint(checkpoint: Path) -> tuple[State, Card]:
     """Return a checkpoint's card and its averaged weights, which beat those of the last step."""
     saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
     del saved["average"]["n_averaged"]
@@ -37,7 +37,7 @@ def update_average(average: list[torch.Tensor], latest: list[torch.Tensor], seen
             mean.lerp_(value, share)
 
 
-def started(card: Card, start: State) -> Any:
+def build_from(card: Card, start: State) -> Any:
     """Build a network, and give it every tensor of `start` that fits: ours, or a plain YOLO's."""
     torch.manual_seed(0)
     network = weights.build(card)
@@ -68,7 +68,7 @@ def train(
     saved = torch.load(checkpoint, device, weights_only=True) if checkpoint.exists() else None
     if saved:  # it may be from a version that built other blocks
         recipe = replace(recipe, card=Card(**saved["card"]))
-    model = started(recipe.card, start).to(device, memory_format=torch.channels_last).train()
+    model = build_from(recipe.card, start).to(device, memory_format=torch.channels_last).train()
     retention = None
     if recipe.kept_classes is not None:
         retention = Retention(model, recipe.card.classes, recipe.kept_classes)

@@ -24,14 +24,14 @@ class MaskBoxes:
         side_px, sun, draw = self.side_px, rng.uniform(0, 2 * np.pi), rng.random()
         shape = (side_px, side_px)
         if draw < 0.15:
-            scene = scenes.bare(textures.soil(rng, shape, sun))
+            scene = scenes.bare_scene(textures.soil(rng, shape, sun))
         else:
             pool = self.masked if draw < 0.3 else self.soil
             example = pool[rng.integers(len(pool))]
             scene = scenes.real_crop(example, rng, side_px, rng.uniform(0.5, 1))
         width_px = float(np.exp(rng.uniform(0, np.log(6))))
         strokes = [] if scene.crack.any() else scenes.draw_cracks(rng, shape, width_px, 0.05)
-        photo, scene = scenes.photographed(scenes.cracked(scene, strokes, rng, sun), rng)
+        photo, scene = scenes.photograph_scene(scenes.add_cracks(scene, strokes, rng, sun), rng)
         return np.dstack([photo, scene.crack])
 
     def __call__(self, rng: np.random.Generator, done: float) -> dict[str, Array]:

@@ -21,7 +21,7 @@ from crackgeo.ml.evaluation.photos import score_photo
 from crackgeo.ml.networks import weights
 from crackgeo.ml.networks.weights import PARTS, Card, State
 from crackgeo.ml.training.checkpoints import checkpoint_path, find_old_checkpoint
-from crackgeo.ml.training.loop import train, trained
+from crackgeo.ml.training.loop import read_checkpoint, train
 from crackgeo.ml.training.mask_boxes import MaskBoxes
 from crackgeo.ml.training.photo_boxes import VIEWS, PhotoBoxes
 from crackgeo.ml.training.recipes import PRESETS, RECIPES, Recipe
@@ -192,7 +192,7 @@ def train_own(
         if not train(recipe, some, checkpoint, state, device, minutes):
             return TrainingResult(output, finished=False)
         with atomically(target) as draft:
-            weights.save(*trained(checkpoint), draft)
+            weights.save(*read_checkpoint(checkpoint), draft)
         models = replace(models, **{role: Weights.at(target)})  # type: ignore[arg-type]
         kept += recipe.kept_classes or ()
     before, after = ([score_photo(one, tile) for tile in held_out] for one in (start, models))

@@ -34,7 +34,9 @@ class Scene:
     known: Mask  # false where nobody has said whether there is a crack
 
 
-def boxed(example: Example, shape: tuple[int, int], labels: tuple[str, ...], grow_px: int) -> Mask:
+def box_mask(
+    example: Example, shape: tuple[int, int], labels: tuple[str, ...], grow_px: int
+) -> Mask:
     """Mark the pixels within `grow_px` of an example's boxes that have one of `labels`."""
     inside = np.zeros(shape, bool)
     for box in example.boxes or []:
@@ -62,7 +64,7 @@ def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: fl
     if example.mask_png:
         mask = example.mask()
     else:
-        mask = UNKNOWN * boxed(example, shape, ("D00", "D10", "D20", "D40"), 12).astype(np.uint8)
+        mask = UNKNOWN * box_mask(example, shape, ("D00", "D10", "D20", "D40"), 12).astype(np.uint8)
     zoom = max(zoom, side_px / min(shape))
     reach = side_px / zoom / 2
     centre = rng.uniform(0, 1, 2) * shape[::-1]
@@ -86,7 +88,7 @@ def real_crop(example: Example, rng: np.random.Generator, side_px: int, zoom: fl
     return Scene(image / np.float32(255), crack, crack | ~unknown)
 
 
-def bare(image: Array) -> Scene:
+def bare_scene(image: Array) -> Scene:
     """Make a scene of ground that is known to have no crack."""
     return Scene(image, np.zeros(image.shape[:2], bool), np.ones(image.shape[:2], bool))
 
@@ -104,7 +106,7 @@ def draw_cracks(
     ]
 
 
-def cracked(
+def add_cracks(
     scene: Scene, strokes: list[fractures.Stroke], rng: np.random.Generator, sun: float
 ) -> Scene:
     """Add cracks that are faint, but never so faint against this ground that they are a guess."""
@@ -125,7 +127,7 @@ def cracked(
         if rng.random() < 0.15:  # fresh, and open to the bottom
             image = textures.blend(image, 0.0, cover * max(depth, rng.uniform(0.3, 0.85)))
         else:
-            image = fractures.weathered(image, cover, rng, depth, sun)
+            image = fractures.cut_cracks(image, cover, rng, depth, sun)
         crack = (
             crack
             | (cover > 0.5)
@@ -134,7 +136,7 @@ def cracked(
     return Scene(image, crack, scene.known | crack)
 
 
-def photographed(scene: Scene, rng: np.random.Generator) -> tuple[Image, Scene]:
+def photograph_scene(scene: Scene, rng: np.random.Generator) -> tuple[Image, Scene]:
     """Add shadows, cover and a camera's faults. Cracks that become hidden lose their labels."""
     image = scene.image
     for change, odds in OVER_CRACKS:

@@ -10,7 +10,7 @@ import torch
 from crackgeo.core.arrays import Array, Image, Mask
 from crackgeo.ml.datasets.examples import CRACK, MISTAKE, UNKNOWN, Box, Example, as_png
 from crackgeo.ml.networks.tracer import Tracer
-from crackgeo.ml.training.scenes import boxed, open_ground
+from crackgeo.ml.training.scenes import box_mask, open_ground
 
 CRACK_CLASSES = ("D00", "D10", "D20")
 SIDE_PX = 704  # larger than RDD2022's photos, whose cracks are often under a pixel wide
@@ -42,21 +42,21 @@ def make_mask(example: Example, image: Image, found: Array) -> Array:
     In a crack's box even a weak line is crack. Off the open road even a strong line is a mistake.
     Whatever is in doubt is unknown, and teaches nothing.
     """
-    inside = boxed(example, found.shape, CRACK_CLASSES, 6)
+    inside = box_mask(example, found.shape, CRACK_CLASSES, 6)
     ridge = (found > WEAK) & (found > 0.7 * cv2.dilate(found, np.ones((5, 5), np.uint8)))
     parts = cv2.connectedComponents((found > WEAK).astype(np.uint8))[1].astype(int)
     sizes = np.bincount(parts.ravel())
     backed = np.bincount(parts[found > STRONG], minlength=len(sizes)) >= 8
     crack = ridge & inside & backed[parts] & (sizes[parts] >= 40)
 
-    on_road = boxed(example, found.shape, CRACK_CLASSES, 16) | open_ground(image)
+    on_road = box_mask(example, found.shape, CRACK_CLASSES, 16) | open_ground(image)
     on_road &= example.kind != "soil"
     doubt = (found > np.where(inside, 0.06, 0.3)) & on_road
     doubt = cv2.dilate(doubt.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
-    doubt |= boxed(example, found.shape, ("D40",), 6)
+    doubt |= box_mask(example, found.shape, ("D40",), 6)
     for box in example.boxes or []:  # a box that is traced only in part hides more of its crack
         if box.label in CRACK_CLASSES and traced_share(crack, box) < COMPLETE_SHARE:
-            doubt |= boxed(replace(example, boxes=[box]), found.shape, CRACK_CLASSES, 6)
+            doubt |= box_mask(replace(example, boxes=[box]), found.shape, CRACK_CLASSES, 6)
     return np.select([crack, doubt, found > WEAK], [CRACK, UNKNOWN, MISTAKE]).astype(np.uint8)
 
 

@@ -46,10 +46,12 @@ class TracerCrops:
         )
         if kind == "asphalt":
             grain_px = float(np.exp(rng.uniform(np.log(1.3), np.log(9))))
-            scene = scenes.bare(textures.asphalt(rng, shape, grain_px, rng.uniform(0.1, 1), sun))
+            scene = scenes.bare_scene(
+                textures.asphalt(rng, shape, grain_px, rng.uniform(0.1, 1), sun)
+            )
             width_px = max(width_px, grain_px * rng.uniform(0.3, 0.8))
         elif kind == "earth":
-            scene = scenes.bare(textures.soil(rng, shape, sun))
+            scene = scenes.bare_scene(textures.soil(rng, shape, sun))
         else:
             example = self.by_kind[kind][rng.integers(len(self.by_kind[kind]))]
             scene = scenes.real_crop(example, rng, self.side_px, rng.uniform(*ZOOMS[kind]))
@@ -57,7 +59,7 @@ class TracerCrops:
             strokes = []
         else:
             strokes = scenes.draw_cracks(rng, shape, width_px, network_share=0.22)
-        photo, scene = scenes.photographed(scenes.cracked(scene, strokes, rng, sun), rng)
+        photo, scene = scenes.photograph_scene(scenes.add_cracks(scene, strokes, rng, sun), rng)
         # Nobody can place a crack's edge to the pixel, so the rim is not marked either way.
         rim = (cv2.dilate(scene.crack.astype(np.uint8), scenes.LINE_PX) > 0) & ~scene.crack
         return np.dstack([photo, scene.crack, scene.known & ~rim])

@@ -157,11 +157,11 @@ def faintest_visible(image: Array, width_px: float) -> float:
 def draw_bold_crack(rng: np.random.Generator, shape: Shape) -> list[Stroke]:
     """One wide, zigzag line. Only its shape and its depth tell it from a shadow."""
     heading_rad, length_px = rng.uniform(0, 2 * np.pi), rng.uniform(0.6, 2) * max(shape)
-    line = fractures.wander(rng, np.zeros(2), heading_rad, length_px, rng.uniform(0.2, 0.45))
+    line = fractures.random_path(rng, np.zeros(2), heading_rad, length_px, rng.uniform(0.2, 0.45))
     line += rng.uniform(0.2, 0.8, 2) * shape - line[len(line) // 2]
     width_px = log_uniform(rng, 2, 11)
     if rng.random() < 0.4:
-        return [fractures.uneven(rng, line, width_px)]
+        return [fractures.vary_width(rng, line, width_px)]
     return [Stroke(line, np.full(len(line), width_px))]
 
 
@@ -202,7 +202,7 @@ def simulate_cracks(
         else:
             day.lay(cv2.blur(day.image, (9, 9)), opening.clip(0, 1))  # the surface there is gone
             same_weathering = np.random.default_rng(seed)
-            day.image = fractures.weathered(
+            day.image = fractures.cut_cracks(
                 day.image, opening * pitted.clip(0), same_weathering, depth, day.sun_rad
             )
     record_crack(days, growth, crack, part, fate)

@@ -16,12 +16,12 @@ from crackgeo.ml.simulation.pairs.day import (
     patches,
     shifted,
 )
-from crackgeo.ml.simulation.textures import blur, clouds, lit
+from crackgeo.ml.simulation.textures import blur, clouds, relief_shading
 
 
 def shade_relief(day: Day, height_px: Array, strength: float, reach_px: float) -> None:
     """Light the slopes that face the sun, and cast shadows up to `reach_px` long behind them."""
-    shading = lit(height_px, day.sun_rad, strength)
+    shading = relief_shading(height_px, day.sun_rad, strength)
     if reach_px:
         fall_per_px = 2.5 * float(height_px.std()) / reach_px
         horizon = [

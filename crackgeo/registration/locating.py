@@ -16,7 +16,7 @@ from crackgeo.core.arrays import Array, FloatArray, IntArray, Points
 from crackgeo.core.fields import GroundField
 from crackgeo.core.pictures import Picture, Placed, Source, texture_as_bytes
 from crackgeo.core.tiles import Tile
-from crackgeo.coregister.tie_points import TiePoints
+from crackgeo.registration.tie_points import TiePoints
 
 GNSS_REACH_M = 10.0
 PROBE_PX = 1400

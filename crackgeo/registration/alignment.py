@@ -15,15 +15,15 @@ from crackgeo.core.fields import GroundField, fit_field, to_site_frame
 from crackgeo.core.pictures import Placed, Source
 from crackgeo.core.tiles import Tile, batch_cells
 from crackgeo.core.workers import Pool
-from crackgeo.coregister.correspondence import MARGIN_PX, correspond
-from crackgeo.coregister.locating import (
+from crackgeo.registration.correspondence import MARGIN_PX, correspond
+from crackgeo.registration.locating import (
     GNSS_REACH_M,
     Matcher,
     match_features,
     match_templates,
     plan_probes,
 )
-from crackgeo.coregister.tie_points import TiePoints
+from crackgeo.registration.tie_points import TiePoints
 
 MIN_TIES = 20
 FIRST_PROBES = 2
@@ -126,7 +126,7 @@ class Aligner:
         for probes, untried in (first, rest), (rest, []):
             if not probes:
                 return
-            found = self.pool.map(task, probes, f"{self.name}: locating", model=False)
+            found = self.pool.map(task, probes, f"{self.name}: locating")
             if ties := TiePoints.concatenate([ties, *found]):
                 yield self.fit_roughly(ties, PROBE_CELL_PX), list(filter(shared_share, untried))
 
@@ -136,7 +136,7 @@ class Aligner:
         cells = grid.patches_over(to_site_frame(self.source.footprint, rough))
         batches = [[grid.patch(*cell) for cell in batch] for batch in batch_cells(cells)]
         task = partial(tie_patches, self.source, self.anchors, rough)
-        found = self.pool.map(task, batches, f"{self.name}: aligning", model=False)
+        found = self.pool.map(task, batches, f"{self.name}: aligning")
         return TiePoints.concatenate(found)
 
     def locate(self, matcher: Matcher) -> tuple[GroundField, TiePoints] | None:

@@ -10,12 +10,12 @@ from crackgeo.core.fields import GroundField
 from crackgeo.core.orthomosaic import Orthomosaic
 from crackgeo.core.tiles import Tile
 from crackgeo.core.workers import InProcess
-from crackgeo.coregister.alignment import align
-from crackgeo.coregister.chips import CORRELATION, SHIFT, cross_correlate, find_chips
-from crackgeo.coregister.correspondence import MARGIN_PX, correspond
-from crackgeo.coregister.locating import match_features, plan_probes
 from crackgeo.ml.simulation import textures
 from crackgeo.patches.rectify import rectify
+from crackgeo.registration.alignment import align
+from crackgeo.registration.chips import CORRELATION, SHIFT, cross_correlate, find_chips
+from crackgeo.registration.correspondence import MARGIN_PX, correspond
+from crackgeo.registration.locating import match_features, plan_probes
 
 CRS, GSD_M, SHAPE = "EPSG:32649", 0.01, (768, 1024)
 POOL = InProcess("cpu")
@@ -26,7 +26,7 @@ def tussocks(seed, sun_deg, markings=False):
     rng = np.random.default_rng(seed)
     relief = 3 * textures.clouds(rng, SHAPE, 9)
     colour = 1 + 0.1 * textures.clouds(rng, SHAPE, 9)
-    grey = 0.45 * colour * textures.lit(relief, np.radians(sun_deg), 0.6)
+    grey = 0.45 * colour * textures.relief_shading(relief, np.radians(sun_deg), 0.6)
     if markings:
         grey[100:112] = grey[650:662] = 0.95
         grey[380:392, np.arange(SHAPE[1]) % 300 < 150] = 0.95

@@ -12,7 +12,7 @@ from scipy import ndimage
 from crackgeo.core.arrays import Array, IntArray, Mask, Points
 from crackgeo.core.pictures import Picture, Placed, texture
 from crackgeo.core.tiles import Tile
-from crackgeo.coregister.chips import CORRELATION, SHIFT, find_chips
+from crackgeo.registration.chips import CORRELATION, SHIFT, find_chips
 
 BLOCK_PX = 64
 MARGIN_PX = 128  # around a patch; also the largest shift that can be found
