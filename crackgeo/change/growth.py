@@ -18,14 +18,17 @@ MIN_PARTING_PX = 2
 # A line's depth is the share of the ground's brightness that it has lost.
 MIN_STAIN_PX, MAX_STAIN_DEPTH, MIN_BOLD_DEPTH = 3.5, 0.5, 0.45
 # A logistic regression on the measures of `measure_pieces`, from `benchmarks.accuracy.confidence`.
+# Its sites have no true openings and no grass, so the last three weights were then set by hand.
 CONFIDENCE_WEIGHTS = {
-    "intercept": -2.4,
-    "log_odds": 1.05,
-    "log_length": 0.85,
-    "traced": 2.1,
-    "opened": -3.5,
+    "intercept": -1.3,
+    "log_odds": 0.75,
+    "log_length": 1.3,
+    "traced": 0.8,
+    "opened": -4.0,
+    "sealed": -8.0,
 }
 MIN_CONFIDENCE = 0.5
+MAX_SLOW_LIMITS = 2  # growth of more length limits than this was not slow, and was judged before
 
 
 def smooth_along(stations: pd.DataFrame, column: pd.Series) -> pd.Series:
@@ -37,9 +40,12 @@ def smooth_along(stations: pd.DataFrame, column: pd.Series) -> pd.Series:
 def summarise_looks(evidence: Evidence, gsd_m: float) -> pd.DataFrame:
     """The stations, with the probabilities `p_<class>` against the last survey to show each one.
 
-    `witness` is that survey's epoch. `p_grown` is the probability that the line was added or has
+    `last_visible` is that survey's epoch. `p_grown` is the probability that the line was added or has
     opened since, and `p_grown_twice` the lower of that and the same against the survey before.
-    Unless its sides have `parted`, tar is no growth, and a broad, shallow band `is_stain`.
+    `p_sealed` is the higher of those two surveys', and `p_ever_opened` the highest of all.
+
+    `parted` says that the ground on the two sides has moved apart. Where it has not, a line under
+    tar is no growth, and a broad, shallow band is a damp margin or the like: `is_stain`.
     """
     stations, looks = (
         evidence.stations,
@@ -68,7 +74,7 @@ def summarise_looks(evidence: Evidence, gsd_m: float) -> pd.DataFrame:
         parted=parted,
         is_stain=is_stain,
     )
-    stations["witness"] = stations.pop("p_epoch").fillna(NO_EPOCH).astype(int)
+    stations["last_visible"] = stations.pop("p_epoch").fillna(NO_EPOCH).astype(int)
     return stations
 
 
@@ -80,24 +86,26 @@ def measure_pieces(lines: pd.DataFrame, probability: pd.Series, gsd_m: float) ->
     """Find the stretches where `probability` is high, and join those that are close into pieces.
 
     Returns a row for each station of a piece that is over the length limit. It holds the `piece`,
-    its log odds and log length, the share that the tracer found too, and the share that opened.
+    its log odds, the log of its length over the limit, the share that the tracer found too, and
+    its mean probabilities of having only opened and of being sealed.
     """
     paths = lines["path"].to_numpy()
     likely = rolling_mean(paths, probability.to_numpy(), 3) > LIKELY
     lines = lines.assign(p=probability.fillna(0))[likely | is_between(paths, likely)]
     lines["piece"] = cluster_points(xy(lines), SAME_GROWTH_PX * gsd_m)
-    means = lines.groupby("piece")[["p", "is_traced", "p_opened", "length_limit_m"]].transform(
-        "mean"
-    )
-    limits = lines.groupby("piece")["step_m"].transform("sum") / means["length_limit_m"]
+    means = lines.groupby("piece")[
+        ["p", "is_traced", "p_opened", "p_sealed", "length_limit_m"]
+    ].transform("mean")
+    length_in_limits = lines.groupby("piece")["step_m"].transform("sum") / means["length_limit_m"]
     measures = lines[["piece"]].assign(
         intercept=1.0,
         log_odds=logit(means["p"].clip(0.01, 0.99)),
-        log_length=np.log(limits),
+        log_length=np.log(length_in_limits),
         traced=means["is_traced"],
+        sealed=means["p_sealed"].fillna(0),
         opened=means["p_opened"].fillna(0),
     )
-    return measures[limits >= 1]
+    return measures[length_in_limits >= 1]
 
 
 def rate_pieces(measures: pd.DataFrame) -> pd.Series:
@@ -117,6 +125,12 @@ def measure_marked(stations: pd.DataFrame, known: pd.DataFrame, gsd_m: float) ->
     return measure_pieces(marked, marked["p_grown"].where(reopened, marked["p_grown_twice"]), gsd_m)
 
 
+def is_bold(stations: pd.DataFrame) -> Mask:
+    """Which stations are on a clear line that is nearly half as bright as its ground, or darker."""
+    depth = smooth_along(stations, stations["darkness_mm"] / stations["width_mm"])
+    return np.asarray(stations["clear"].to_numpy(bool) & (depth > MIN_BOLD_DEPTH).to_numpy())
+
+
 def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:
     """The tracer's clear stations that carry growth on, unbroken, over ground with no old crack.
 
@@ -124,9 +138,7 @@ def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:
     """
     paths = traced["path"].to_numpy()
     was_there = rolling_mean(paths, (traced["p_old"] + traced["p_sealed"]).to_numpy(), 2)
-    depth = smooth_along(traced, traced["darkness_mm"] / traced["width_mm"])
-    is_bold = traced["clear"].to_numpy(bool) & (depth > MIN_BOLD_DEPTH).to_numpy()
-    run = run_numbers(paths, fresh := on_growth | (is_bold & (was_there < UNLIKELY)))
+    run = run_numbers(paths, fresh := on_growth | (is_bold(traced) & (was_there < UNLIKELY)))
     return np.asarray(fresh & (np.bincount(run, on_growth) > np.bincount(run) / 4)[run])
 
 
@@ -156,23 +168,28 @@ def find_slow_growth(
     reported: pd.DataFrame,
     gsd_m: float,
 ) -> pd.DataFrame:
-    """The `confidence` and `witness` of growth that was under the limit in each interval.
+    """The `confidence` and `last_visible` of growth that was under the limit in each interval.
 
     It is absent from an older survey, has not been reported, and has only now passed the limit:
     some of it is beyond the known line, and what was known of it was too short to report.
     """
     unreported = (today["confidence"] == 0) & ~near(today, reported, ON_LINE_PX * gsd_m)
-    lines = today.assign(is_traced=1.0, is_fresh=~near(today, known, ON_LINE_PX * gsd_m / 2))
-    found = today[["confidence", "witness"]].copy()
+    # The end of a faint line flickers, so there the network must have seen the last step too.
+    is_fresh = ~near(today, known, ON_LINE_PX * gsd_m / 2)
+    is_fresh &= is_bold(today) | (today["p_added"] > UNLIKELY).to_numpy()
+    lines = today.assign(is_traced=1.0, is_fresh=is_fresh)
+    found = today[["confidence", "last_visible"]].copy()
     for epoch, look in reversed(list(looks.groupby("epoch"))):
         added = look.set_index("station")["added"].reindex(today.index)
         measures = measure_pieces(
-            lines, added.where(unreported & (today["witness"] > epoch), 0), gsd_m
+            lines, added.where(unreported & (today["last_visible"] > epoch), 0), gsd_m
         )
         is_fresh = lines["is_fresh"].groupby(measures["piece"]).transform("any")
-        is_due = is_fresh.loc[measures.index].astype(bool) & (measures["log_length"] < np.log(2))
+        is_due = is_fresh.loc[measures.index].astype(bool) & (
+            np.exp(measures["log_length"]) < MAX_SLOW_LIMITS
+        )
         confidence = rate_pieces(measures[is_due])
         found.loc[confidence.index, "confidence"] = confidence
-        found.loc[confidence.index, "witness"] = epoch
+        found.loc[confidence.index, "last_visible"] = epoch
         unreported[confidence.index] = False
     return found

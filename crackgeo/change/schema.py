@@ -19,6 +19,7 @@ NO_EPOCH = NO_NUMBER = -1
 # Every table of stations has these. See `crackgeo.vectorize.stations`.
 LINE: Columns = dict.fromkeys(["x", "y", "z", "step_m", "width_mm"], float) | {"path": int}
 # A station's state when its width was last reported. Widening is counted from it.
+# `base_time` is the epoch of that report.
 BASES = ["base_width_mm", "base_darkness_mm", "base_gsd_m", "base_time"]
 
 KNOWN: Columns = LINE | {

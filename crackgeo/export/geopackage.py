@@ -21,7 +21,10 @@ REVIEWS_HELD = "CRACKGEO_REVIEWS_HELD"
 
 
 def as_field(values: pd.Series, kind: str) -> Array:
-    """Convert a column to the array that gives a field of this kind, with nulls for no value."""
+    """Convert a column to the array that gives a field of this kind.
+
+    A missing value becomes NULL, except in a flag, which is true only where that is known.
+    """
     if kind == DATE:
         return np.asarray(pd.to_datetime(values).to_numpy().astype(DATE))
     if kind == FLAG:

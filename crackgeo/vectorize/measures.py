@@ -46,6 +46,7 @@ def measure_widths(stations: Stations, key: str) -> pd.DataFrame:
     widths_mm, gsd_m = groups["width_mm"], groups["gsd_m"].max()
     width_mm, limit_mm = widths_mm.median(), 1000 * MIN_WIDTH_PX * gsd_m
     quartiles_mm = widths_mm.quantile(0.75) - widths_mm.quantile(0.25)
+    # For normal errors, 95% of medians lie within 1.8 interquartile ranges over the root count.
     scatter_mm = 1.8 * quartiles_mm / np.sqrt(widths_mm.count() / STATIONS_PER_MEASUREMENT)
     error_mm = np.hypot(scatter_mm, 1000 * WIDTH_BIAS_PX * gsd_m)
     widest_mm = np.fmax(groups["steady_mm"].max(), width_mm)
