@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from crackgeo.change.pairs import CONTEXT_PX
+from crackgeo.change.pairs import CONTEXT_PX, trust_neighbours
 from crackgeo.change.patch_evidence import LOST_SHARE, PatchEvidence
 from crackgeo.change.schema import BLOCKS, LOOKS, MARKS, Evidence, Tables, empty_table, stack_lines
 from crackgeo.core.arrays import Mask, Points
@@ -65,6 +65,8 @@ class Comparison:
         """
         earlier = self.earlier[epoch]
         blocks = correspond(now, picture := earlier.read_resampled(tile))
+        if not self.may_move:
+            blocks = trust_neighbours(blocks)
         yield picture, blocks, tile.corner_m - earlier.nearest(tile).corner_m
         if self.may_move and (blocks.shared & ~blocks.matched).mean() > LOST_SHARE:
             slid_m = far_shift_m(self.today, earlier, tile)

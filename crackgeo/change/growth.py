@@ -37,11 +37,22 @@ def smooth_along(stations: pd.DataFrame, column: pd.Series) -> pd.Series:
     return pd.Series(means, stations.index)
 
 
+def has_parted(stations: pd.DataFrame) -> pd.Series:
+    """Whether the two sides have moved apart, by the same amount all along a stretch.
+
+    Blurred ground gives chance matches, which disagree with each other.
+    """
+    opening_px = smooth_along(stations, stations["opening_px"])
+    agrees = (stations["opening_px"] - opening_px).abs() < MIN_PARTING_PX / 2
+    agrees &= (opening_px > MIN_PARTING_PX) & (stations["shear_px"].abs() < 2 * opening_px)
+    return smooth_along(stations, agrees) > 1 - UNLIKELY
+
+
 def summarise_looks(evidence: Evidence, gsd_m: float) -> pd.DataFrame:
     """The stations, with the probabilities `p_<class>` against the last survey to show each one.
 
-    `last_visible` is that survey's epoch. `p_grown` is the probability that the line was added or has
-    opened since, and `p_grown_twice` the lower of that and the same against the survey before.
+    `last_visible` is that survey's epoch. `p_grown` is the probability that the line was added
+    or has opened since, and `p_grown_twice` the lower of that and the same against the survey before.
     `p_sealed` is the higher of those two surveys', and `p_ever_opened` the highest of all.
 
     `parted` says that the ground on the two sides has moved apart. Where it has not, a line under
@@ -51,7 +62,7 @@ def summarise_looks(evidence: Evidence, gsd_m: float) -> pd.DataFrame:
         evidence.stations,
         evidence.looks.sort_values("epoch", ascending=False, kind="stable"),
     )
-    parted = smooth_along(stations, stations["opening_px"]) > MIN_PARTING_PX
+    parted = has_parted(stations)
     width_mm, darkness_mm = (
         smooth_along(stations, stations[name]) for name in ("width_mm", "darkness_mm")
     )

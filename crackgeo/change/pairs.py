@@ -1,5 +1,7 @@
 """Lay an earlier picture of one patch on today's, and run the change network on the two."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy import ndimage
@@ -17,7 +19,7 @@ JUMP_PX = 4  # a larger difference between neighbouring blocks is a break in the
 SEAM_PX = 6
 BLURS_PX = (0.0, 1.0, 1.4, 2.0, 3.0)  # the network has learnt to bear a smaller difference
 WIDE_SHRINK = 3
-WIDEST_TAR_PX = 48  # anything broader may be a patch, but may as well be a heap or a sheet
+NEIGHBOURHOOD_BLOCKS, MIN_MATCHED_SHARE = 5, 0.15
 ADDED, OLD, OPENED, GONE, SEALED, HIDDEN = range(len(CHANGE_CLASSES))
 
 
@@ -28,6 +30,16 @@ def per_pixel(blocks: FloatArray, method: int, block_px: int = BLOCK_PX) -> Floa
         blocks.astype(np.float32), margin, margin, margin, margin, cv2.BORDER_REPLICATE
     )
     return np.asarray(cv2.resize(padded, None, fx=block_px, fy=block_px, interpolation=method))
+
+
+def trust_neighbours(blocks: Correspondence) -> Correspondence:
+    """Count a block as matched if enough around it are. This holds where the ground cannot move.
+
+    Smooth ground, and blocks full of new cracks or tar, seldom match by themselves. Whether
+    something covers them is left to the network.
+    """
+    share = ndimage.uniform_filter(1.0 * blocks.matched, NEIGHBOURHOOD_BLOCKS)
+    return replace(blocks, matched=blocks.matched | (blocks.shared & (share > MIN_MATCHED_SHARE)))
 
 
 def lay_over(earlier: Picture, blocks: Correspondence) -> Picture:
@@ -118,7 +130,7 @@ def compare_pair(
     """
     earlier = lay_over(earlier, blocks)
     matched = per_pixel(blocks.matched * 1.0, cv2.INTER_NEAREST, BLOCK_PX // CELL_PX) > 0
-    wanted = wanted & away_from_seams(now) & away_from_seams(earlier)
+    wanted = wanted & (matched | wide) & away_from_seams(now) & away_from_seams(earlier)
     pair = match_blur([earlier, now], blocks)
     found = judge_cells(models, pair, wanted)
     if (wanted & watched).any():
@@ -132,13 +144,5 @@ def compare_pair(
         ]
         (from_afar,) = change_probability(models, [np.dstack(dates)])
         found[wide] = cv2.resize(from_afar, wanted.shape)[wide]
-    unmatched = ~matched & ~wide
-    if models.surface == "pavement" and (wanted & unmatched).any():
-        # Bands of tar spoil a block's match, but they alone can be recognised without one.
-        tar = (found[..., SEALED] > 0.5).view(np.uint8)
-        broad = cv2.morphologyEx(tar, cv2.MORPH_OPEN, np.ones((WIDEST_TAR_PX // CELL_PX,) * 2))
-        is_band = unmatched & (tar > broad)
-        found[is_band] *= np.arange(len(CHANGE_CLASSES)) == SEALED
-        unmatched &= ~is_band
-    found[~wanted | unmatched] = np.nan
+    found[~wanted] = np.nan
     return found

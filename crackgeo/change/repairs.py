@@ -58,7 +58,7 @@ def is_sealed(stations: pd.DataFrame, probability: pd.Series) -> Mask:
 def is_tar_band(today: pd.DataFrame) -> Mask:
     """A crack cannot open far unless its sides part. One that seems to is under a band of tar."""
     band = (today["width_change_mm"] > MIN_TAR_MM) & ~today["parted"] & ~today["is_stain"]
-    return np.asarray(band & today["opening_px"].notna())
+    return np.asarray(band)
 
 
 def find_split_parts(known: pd.DataFrame, growing: IntArray, gsd_m: float) -> IntArray:

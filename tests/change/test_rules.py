@@ -36,7 +36,7 @@ class Line:
         return pd.DataFrame({"x": x, "y": y}).assign(
             z=np.nan, step_m=2 * GSD_M, score=0.95, box_score=0.0, clear=True, sealed=False,
             width_mm=self.width_mm, darkness_mm=0.6 * self.width_mm, from_pair=self.from_pair,
-            opening_px=self.opening_px, shear_px=np.nan,
+            opening_px=self.opening_px, shear_px=0.0,
         )  # fmt: skip
 
 
