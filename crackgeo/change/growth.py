@@ -16,7 +16,7 @@ LIKELY, UNLIKELY = 0.5, 0.15
 SMOOTHING_STATIONS = 15  # to each side
 MIN_PARTING_PX = 2
 # A line's depth is the share of the ground's brightness that it has lost.
-MIN_STAIN_PX, MAX_STAIN_DEPTH, MIN_BOLD_DEPTH = 3.5, 0.5, 0.45
+MIN_STAIN_PX, MAX_STAIN_DEPTH, MIN_BOLD_DEPTH = 3.5, 0.5, 0.53
 # A logistic regression on the measures of `measure_pieces`, from `benchmarks.accuracy.confidence`.
 # Its sites have no true openings and no grass, so the last three weights were then set by hand.
 CONFIDENCE_WEIGHTS = {
@@ -28,6 +28,7 @@ CONFIDENCE_WEIGHTS = {
     "sealed": -8.0,
 }
 MIN_CONFIDENCE = 0.5
+BOLD_ODDS = 4
 MAX_SLOW_LIMITS = 2  # growth of more length limits than this was not slow, and was judged before
 
 
@@ -52,8 +53,8 @@ def summarise_looks(evidence: Evidence, gsd_m: float) -> pd.DataFrame:
     """The stations, with the probabilities `p_<class>` against the last survey to show each one.
 
     `last_visible` is that survey's epoch. `p_grown` is the probability that the line was added
-    or has opened since, and `p_grown_twice` the lower of that and the same against the survey before.
-    `p_sealed` is the higher of those two surveys', and `p_ever_opened` the highest of all.
+    or has opened since, and `p_grown_twice` the lower of that and the same against the survey
+    before. `p_sealed` is the higher of those two surveys', and `p_ever_opened` the highest of all.
 
     `parted` says that the ground on the two sides has moved apart. Where it has not, a line under
     tar is no growth, and a broad, shallow band is a damp margin or the like: `is_stain`.
@@ -133,13 +134,18 @@ def measure_marked(stations: pd.DataFrame, known: pd.DataFrame, gsd_m: float) ->
     traced, marked = stations[~stations["from_pair"]], stations[stations["from_pair"]]
     reopened = near(marked, known[known["repaired"]], 2 * ON_LINE_PX * gsd_m)
     marked = marked.assign(is_traced=1.0 * near(marked, traced, ON_LINE_PX * gsd_m))
-    return measure_pieces(marked, marked["p_grown"].where(reopened, marked["p_grown_twice"]), gsd_m)
+    probability = marked["p_grown"].where(reopened, marked["p_grown_twice"])
+    # The network may take a wide, clean crack for a shadow, but thin shadows are seldom so dark.
+    odds = probability * np.where(is_bold(marked) & (marked["p_sealed"] < UNLIKELY), BOLD_ODDS, 1)
+    return measure_pieces(marked, odds / (odds + 1 - probability), gsd_m)
 
 
 def is_bold(stations: pd.DataFrame) -> Mask:
-    """Which stations are on a clear line that is nearly half as bright as its ground, or darker."""
+    """Which stations are on a clear line that is under half as bright as its ground."""
     depth = smooth_along(stations, stations["darkness_mm"] / stations["width_mm"])
-    return np.asarray(stations["clear"].to_numpy(bool) & (depth > MIN_BOLD_DEPTH).to_numpy())
+    return np.asarray(
+        (depth > MIN_BOLD_DEPTH) & (stations["clear"].eq(True) | stations["from_pair"])
+    )
 
 
 def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:

@@ -61,9 +61,11 @@ def split_at_repairs(
 
 
 def undo_withdrawn(known: pd.DataFrame, withdrawn: pd.DataFrame, gsd_m: float) -> pd.DataFrame:
-    """Forget the line that withdrawn changes had added."""
+    """Forget the line that withdrawn changes had added, and any crack that was little else."""
     added = withdrawn[withdrawn["base_width_mm"].isna()]
-    return select_stations(known, ~near(known, added, ON_LINE_PX * gsd_m))
+    is_gone = pd.Series(near(known, added, ON_LINE_PX * gsd_m), known.index)
+    left_share = 1 - is_gone.groupby(known["number"]).transform("mean")
+    return select_stations(known, ~is_gone & (left_share >= rows.NEW_IF_OLD_SHARE_UNDER))
 
 
 def next_epoch(

@@ -64,7 +64,10 @@ class Tile:
         return Tile(west_m, north_m, self.gsd_m, side_px, side_px)
 
     def trimmed(self, ground: shapely.Geometry, step_px: int) -> "Tile":
-        """Return the tile without the rows and columns that miss `ground`, in whole steps."""
+        """Return the tile without the rows and columns that miss `ground`, in whole steps.
+
+        A tile that misses it altogether is returned whole, since a tile cannot be empty.
+        """
         if (part := ground & self.outline).area == 0:
             return self
         steps = (self.to_pixels(np.reshape(part.bounds, (2, 2))) + 0.5).round(3) / step_px

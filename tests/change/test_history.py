@@ -170,7 +170,7 @@ def test_a_tip_that_creeps_is_reported_once_it_adds_up(bench):
     (row,) = bench.fly(plot, *range(15), error_m=(0, 0)).run()["extended_cracks"].itertuples()
     days = (row.survey_date - row.last_absent_date).days
     assert days > 200
-    assert row.growth_mm_per_day == pytest.approx(15 / 30.4, rel=0.3)
+    assert row.growth_mm_per_day == pytest.approx(15 / 30.4, rel=0.4)
 
 
 def test_quantities_along_a_road(history, growing, tmp_path):

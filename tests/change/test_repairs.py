@@ -52,7 +52,7 @@ def test_a_resurfaced_crack_is_repaired_and_may_come_through_again(bench):
         repaint(bench, survey, resurface(np.s_[60:860]))
     repaint(bench, 3, lambda image: cv2.polylines(image, [line], False, (30,) * 3, 2))
     story = bench.run()["observations"].query("crack_id == 'C1'")
-    assert story.status.tolist() == ["baseline", "not_observed", "repaired", "extended"]
+    assert story.status.tolist() == ["baseline", "repaired", "repaired", "extended"]
 
 
 def test_a_patch_across_a_crack_splits_it(bench):

@@ -126,7 +126,7 @@ def test_a_line_on_ground_that_no_survey_showed_is_first_observed(history):
 
 @pytest.mark.parametrize(
     ("length_px", "probability", "events"),
-    [(24, 0.99, []), (50, 0.55, []), (50, 0.99, ["appeared"]), (500, 0.85, ["appeared"])],
+    [(24, 0.99, []), (50, 0.25, []), (50, 0.99, ["appeared"]), (500, 0.25, ["appeared"])],
 )
 def test_the_shorter_the_growth_the_surer_it_must_be(history, length_px, probability, events):
     history.survey().survey(growth((0, 0), (length_px, 0), {0: {"added": probability}}))
@@ -171,11 +171,11 @@ def test_a_hairline_that_opens_is_reported(history, on_record, event):
 @pytest.mark.parametrize(
     ("width_mm", "opened", "rules", "events"),
     [
-        (30, 0.5, {}, ["widened"]),
+        (30, 0.7, {}, ["widened"]),
         (30, 0.02, {}, []),  # a damp margin
-        (23, 0.5, {}, []),
-        (30, 0.5, {"zeta_px": 3}, []),
-        (30, 0.5, {"eta": 0.6}, []),
+        (23, 0.7, {}, []),
+        (30, 0.7, {"zeta_px": 3}, []),
+        (30, 0.7, {"eta": 0.6}, []),
     ],
 )
 def test_a_widening_must_be_measured_and_be_an_opening(history, width_mm, opened, rules, events):

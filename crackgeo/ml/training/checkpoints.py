@@ -59,6 +59,8 @@ def find_old_checkpoint(
 ) -> Path | None:
     """Return the checkpoint that version 0.1.0 left for the same command, if there is one."""
     network, origin = recipe.card.network, "True"
+    if network not in SHIPPED_IN_0_1:
+        return None
     if start:
         origin = SHIPPED_IN_0_1[network] if start.path.parent == SHIPPED else start.digest
     contents = [(zlib.crc32(one.encoded + one.mask_png), one.boxes) for one in examples]
