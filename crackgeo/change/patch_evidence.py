@@ -35,6 +35,7 @@ WITNESSES = 2  # a faint crack flickers, so growth since one survey is checked a
 MIN_PROBABILITY = 0.25  # nothing less is stored
 LOST_SHARE = 0.05  # of a patch. If more is unseen, it is sought elsewhere or in another survey
 WIDE_PX = 20
+NARROWEST_TAR_MM = 35
 MARK_CELLS = 2  # the spacing of `MARKS`
 CORE = np.s_[MARGIN_PX // CELL_PX : -MARGIN_PX // CELL_PX]
 
@@ -93,6 +94,12 @@ class PatchEvidence:
             np.nan_to_num(self.latest[..., ADDED] + self.latest[..., OPENED]).clip(max=1)
         )
 
+    def too_narrow_for_tar(self) -> Mask:
+        """The network knows no scale, and takes a crack in very fine imagery for a band of tar."""
+        widths_px = rolling_mean(self.stations["path"].to_numpy(), self.widths_px, 30)
+        is_narrow = 1000 * self.core.gsd_m * widths_px < NARROWEST_TAR_MM
+        return self.cells_near(self.points_px[is_narrow & (widths_px > WIDE_PX / 2)])
+
     def needing_a_witness(self) -> Mask:
         """Ground or lines that no survey has shown yet, and growth that only one has shown."""
         unseen = self.ground & (self.witnesses == 0)
@@ -124,9 +131,14 @@ class PatchEvidence:
             wide = self.cells_near(self.points_px[is_wide & self.stations["clear"]])
             watched = self.watched & (self.witnesses == 0)
             found = compare_pair(models, self.now, earlier, blocks, wanted, wide, watched)
-            if models.surface == "slope":  # nobody tars a slope, so a broad, dark band is a fissure
-                found[..., OPENED] += found[..., SEALED]
-                found[..., SEALED] *= 0
+            cannot_be_tar = self.too_narrow_for_tar() | (models.surface == "slope")
+            was_crack = found[..., OLD] + found[..., OPENED] > MIN_PROBABILITY
+            for kind, cells in (
+                (OPENED, cannot_be_tar & was_crack),
+                (ADDED, cannot_be_tar & ~was_crack),
+            ):
+                found[cells, kind] += found[cells, SEALED]
+            found[cannot_be_tar, SEALED] *= 0
             hidden = found[..., HIDDEN] > 0.5
             found[hidden] = np.nan
             seen = np.isfinite(found[..., ADDED])

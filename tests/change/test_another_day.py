@@ -44,6 +44,12 @@ def test_damp_shadows_and_twigs_hide_no_growth_and_add_none(bench):
     assert bench["new_cracks"].geometry[0].hausdorff_distance(LASTING.line) < 0.1
 
 
+def test_a_crack_that_is_wide_in_fine_pixels_is_not_sealant(bench):
+    crack = Crack.planted((0.15, 1.25), 90, 0.6, (0, 1), (24, 24))
+    bench.fly(Plot((1.0, 2.0), (crack,), seed=3), 0, 1, gsd_m=0.0015, error_m=(0, 0))
+    assert bench.run().changes() == [(FEBRUARY, "new")]
+
+
 def test_a_container_left_standing_is_no_repair(bench):
     def park(day):
         day.image[150:, 20:330] = (0.2, 0.3, 0.5)
