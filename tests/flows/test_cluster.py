@@ -32,13 +32,13 @@ def test_it_gives_the_local_result_keeps_nothing_and_is_missed_when_gone(
 
         with workers.Workers("cpu", address) as pool:
             for _ in range(20):
-                assert pool.map(abs, range(-50, 0), "", False) == list(range(50, 0, -1))
+                assert pool.map(abs, range(-50, 0), "") == list(range(50, 0, -1))
             crackgeo.until(lambda: not any(pool.client.has_what().values()), 20)
             for worker in processes[1:]:
                 crackgeo.stop(worker, signal.SIGTERM)
             monkeypatch.setattr(workers, "PATIENCE_S", 1)
             with pytest.raises(ClusterError, match="workers have gone"):
-                pool.map(abs, [1], "", False)
+                pool.map(abs, [1], "")
     finally:
         for process in processes:
             process.kill()
