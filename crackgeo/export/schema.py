@@ -176,7 +176,7 @@ FIELDS = by_name(
     Field("quality", TEXT, "`pass`, `warn` or `fail`. A survey that fails makes no changes."),
     Field("quality_reason", TEXT, "Why the survey has that quality, with any other remarks on it."),
     Field("imagery", TEXT, "The path of the survey's aligned imagery, from the site's folder."),
-    Field("model", TEXT, "The weights that found the survey's cracks."),
+    Field("model", TEXT, "The weights that found the survey's cracks and changes."),
     Field("inputs", TEXT, "The number of the survey's files, and a digest of their contents."),
     Field("settings", TEXT, "The version of crackgeo and the settings that processed the survey."),
     # Reviews

@@ -73,7 +73,7 @@ class RunContext:
         return {
             "imagery": placing,
             "detection": {"model": models.name},
-            "evidence": {"change network": models.change.digest[:8]},
+            "evidence": {"model": f"change {models.change.digest[:8]}"},
             "epoch": {name: str(value) for name, value in site.ltccd},
         }
 
@@ -95,6 +95,12 @@ class RunContext:
             if name not in PROVENANCE_ONLY and current.get(name) != value
         }
         return changed if artifact.version == STEPS[artifact.step].version else changed | {"method"}
+
+
+def describe_models(survey: SurveyRecord) -> str:
+    """Name the networks that made a survey's results, with the digests of their weights."""
+    settings = (survey.artifacts[step].settings for step in STEPS if step in survey.artifacts)
+    return " + ".join(one["model"] for one in settings if "model" in one)
 
 
 def describe_settings(survey: SurveyRecord) -> str:

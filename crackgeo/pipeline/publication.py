@@ -19,7 +19,7 @@ from crackgeo.export.project import build_project
 from crackgeo.export.report import render_report
 from crackgeo.export.verdict import Verdict, format_count, judge_site, render_index
 from crackgeo.pipeline import epochs
-from crackgeo.pipeline.context import describe_settings
+from crackgeo.pipeline.context import describe_models, describe_settings
 from crackgeo.pipeline.records import SiteRecord
 from crackgeo.pipeline.state import SiteState
 from crackgeo.pipeline.store import Store
@@ -70,7 +70,7 @@ def compared_surveys(state: SiteState) -> list[ComparedSurvey]:
             "alignment_error_mm": None if error_m is None else 1000 * error_m,
             "quality": survey.quality,
             "quality_reason": survey.reason,
-            "model": survey.artifacts["detection"].settings["model"],
+            "model": describe_models(survey),
             "inputs": f"{files}, {short_digest(*survey.contents)}",
             "settings": describe_settings(survey),
         }

@@ -116,9 +116,9 @@ def test_a_trial_says_what_would_differ_and_changes_no_id(small, monkeypatch):
     small.review("extended_cracks", change_id, "confirmed").run()
     before, make_epoch = in_effect(small), epochs.make_epoch
 
-    def elsewhere(surveys, registries, *arguments):
+    def elsewhere(surveys, evidence, registries, *arguments):
         """Another method, which finds no growth and gives ids to other things."""
-        tables = make_epoch(surveys, registries, *arguments)
+        tables = make_epoch(surveys, evidence, registries, *arguments)
         known = tables["known"]
         owners = known["number"].to_numpy()
         registries[0].numbers_for(known[["x", "y"]].to_numpy() + 0.5, owners, owners, 0.02)
