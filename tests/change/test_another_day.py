@@ -50,6 +50,7 @@ def test_a_crack_that_is_wide_in_fine_pixels_is_not_sealant(bench):
     assert bench.run().changes() == [(FEBRUARY, "new")]
 
 
+@pytest.mark.slow
 def test_a_container_left_standing_is_no_repair(bench):
     def park(day):
         day.image[150:, 20:330] = (0.2, 0.3, 0.5)

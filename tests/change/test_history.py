@@ -48,12 +48,14 @@ def test_cracks_keep_their_ids_and_tell_their_story(history, growing):
     ]
 
 
+@pytest.mark.slow
 def test_a_late_survey_gives_the_same_history_and_keeps_published_ids(bench, growing):
     published = on(bench.fly(growing, 0, 2).run()["cracks"], growing.cracks[2]).crack_id.tolist()
     assert bench.fly(growing, 1).run().changes() == PLANTED
     assert bench["new_cracks"].crack_id.tolist() == published
 
 
+@pytest.mark.slow
 def test_a_crack_under_a_parked_car_is_never_a_change(bench):
     crack = Crack.planted((2.2, 2.0), 90, 1.5, (1, 1, 1, 1), (18,) * 4)
     plot = Plot((6, 4), (crack,), cars=((0, 3, 2), (2, 3, 2)))
@@ -63,6 +65,7 @@ def test_a_crack_under_a_parked_car_is_never_a_change(bench):
     assert story.status.tolist() == ["first_observed", "not_observed", "stable"]
 
 
+@pytest.mark.slow
 def test_a_larger_and_sharper_survey_is_not_a_change(bench):
     cracks = [
         Crack.planted((0.6 + 1.2 * n, 1.0), 10, 1.5, (1, 1), (mm, mm))
@@ -76,6 +79,7 @@ def test_a_larger_and_sharper_survey_is_not_a_change(bench):
     assert on(bench["observations"], cracks[3]).status.tolist() == ["first_observed"]
 
 
+@pytest.mark.slow
 def test_growth_under_the_limit_is_reported_once_it_adds_up(bench):
     crack = Crack.planted((0.6, 1.0), 70, 1.5, (0.76, 0.84, 0.92, 1), (18,) * 4)
     bench.fly(Plot((3, 3), (crack,)), 0, 1).run()
@@ -97,6 +101,7 @@ def test_cracks_that_grow_together_keep_the_older_id(bench):
     assert on(bench["cracks"], line).crack_id.tolist() == [older]
 
 
+@pytest.mark.slow
 def test_a_crack_that_runs_into_the_side_of_another_is_new_and_stays_its_own(bench):
     old = Crack.planted((0.6, 1.0), 90, 2.0, (1, 1, 1), (18,) * 3)
     root = np.array(old.line.interpolate(1.0).coords[0]) - SOUTH_WEST_M
@@ -115,6 +120,7 @@ def test_a_bold_crack_beside_a_hairline_is_not_its_growth(bench):
     assert bench.changes() == [(FEBRUARY, "new")]
 
 
+@pytest.mark.slow
 def test_a_sliding_block_is_measured_and_its_crack_keeps_its_id(bench):
     crack = Crack.planted((5.0, 2.0), 60, 1.3, (1, 1), (20, 20))
     plot = Plot((8, 6), (crack,), surface="slope", seed=4)
@@ -139,6 +145,7 @@ def test_a_sliding_block_is_measured_and_its_crack_keeps_its_id(bench):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slide_px", [100, 260])
 def test_a_block_that_slides_and_opens_a_crack_gives_both_amounts(bench, slide_px):
     crack = Crack.planted((3.6, 4.2), 90, 2.4, (1, 1), (15, 15))
@@ -164,6 +171,7 @@ def test_a_block_that_slides_and_opens_a_crack_gives_both_amounts(bench, slide_p
     assert bench["movement"].north_mm.max() == pytest.approx(-5 * slide_px, abs=5)
 
 
+@pytest.mark.slow
 def test_a_tip_that_creeps_is_reported_once_it_adds_up(bench):
     shares = tuple(np.linspace(0.8, 1, 15))  # 3 px a survey
     plot = Plot((2.2, 2.2), (Crack.planted((0.55, 0.7), 70, 1.05, shares, (18,) * 15),))

@@ -34,6 +34,7 @@ def changes(bench):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_order_of_arrival_changes_nothing(workbench, tmp_path, seed):
     plot, shuffled = random_plot(seed, 4), workbench(tmp_path / "shuffled")
@@ -43,6 +44,7 @@ def test_the_order_of_arrival_changes_nothing(workbench, tmp_path, seed):
     assert changes(shuffled) == changes(in_order) != []
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_changes_nothing(workbench, tmp_path):
     plot = random_plot(2, 2)
     wide = Plot((17, 3.4), plot.cracks, seed=2)  # more than one batch of patches

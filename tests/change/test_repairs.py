@@ -36,6 +36,7 @@ def resurface(columns):
     return paint
 
 
+@pytest.mark.slow
 def test_a_sealed_crack_is_repaired_and_not_wider(bench):
     line = PLOT.tile.to_pixels(CRACK.points_m(0)).astype(np.int32)
     bench.fly(PLOT, 0, 1, 2)
@@ -45,6 +46,7 @@ def test_a_sealed_crack_is_repaired_and_not_wider(bench):
     assert bench["cracks"].query("length_m > 2").status.tolist() == ["repaired"]
 
 
+@pytest.mark.slow
 def test_a_resurfaced_crack_is_repaired_and_may_come_through_again(bench):
     bench.fly(PLOT, 0).fly(PLOT, 1, 2, 3, error_m=(0, 0))
     line = PLOT.tile.to_pixels(CRACK.points_m(0)).astype(np.int32)
@@ -55,6 +57,7 @@ def test_a_resurfaced_crack_is_repaired_and_may_come_through_again(bench):
     assert story.status.tolist() == ["baseline", "repaired", "repaired", "extended"]
 
 
+@pytest.mark.slow
 def test_a_patch_across_a_crack_splits_it(bench):
     bench.fly(replace(PLOT, seed=1), 0, 1, 2)
     for survey in (1, 2):

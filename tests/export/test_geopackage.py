@@ -36,6 +36,7 @@ def site(finished, tmp_path):
     return finished.copy_to(tmp_path / "site")
 
 
+@pytest.mark.slow
 def test_a_site_without_cracks_has_every_layer_and_field(site, workbench, tmp_path):
     sound = workbench(tmp_path / "sound").fly(Plot((2.5, 2.5), (), surface="slope"), 0, 1).run()
     assert sound["cracks"].empty
@@ -47,6 +48,7 @@ def test_a_site_without_cracks_has_every_layer_and_field(site, workbench, tmp_pa
     assert sound["cracks"].crs.to_epsg() == 32649
 
 
+@pytest.mark.slow
 def test_an_analyst_s_work_survives_the_next_survey(site, growing):
     edit(site, "extended_cracks", review="confirmed", note="=1+1; 'checked' on foot, 裂缝")
     pyogrio.write_dataframe(site["cracks"], site.store.geopackage, "my_own_layer")
@@ -58,6 +60,7 @@ def test_an_analyst_s_work_survives_the_next_survey(site, growing):
     assert "my_own_layer" in pyogrio.list_layers(kept)[:, 0]
 
 
+@pytest.mark.slow
 def test_a_file_that_is_being_edited_is_left_alone(site, growing):
     with closing(sqlite3.connect(site.store.geopackage)) as editor:
         editor.execute("PRAGMA journal_mode=WAL")
@@ -80,6 +83,7 @@ def test_a_review_is_published_at_once_and_stays_visible_if_its_change_goes(site
     assert site["extended_cracks"].review.tolist() == ["confirmed"]
 
 
+@pytest.mark.slow
 def test_a_rejected_change_leaves_the_totals_but_hides_no_later_growth(bench):
     plot = Plot((3.4, 3), (Crack.planted((0.6, 1.0), 70, 2.2, (0.4, 0.7, 1), (18,) * 3),))
     edit(bench.fly(plot, 0, 1).run(), "extended_cracks", review="rejected")

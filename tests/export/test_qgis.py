@@ -57,6 +57,7 @@ def test_the_geopackage_is_valid_with_cracks_and_without(moved, bench):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_review_survives_publishing_while_editing_a_new_survey_and_a_backfill(bench, growing):
     words = [*ANALYST, "review", bench.fly(growing, 0, 1).run().store.geopackage]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qgis:

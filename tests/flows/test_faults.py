@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import psutil
 import pytest
@@ -67,7 +68,10 @@ def test_a_full_disk_ctrl_c_and_a_killed_worker(crackgeo, bench, growing, finish
     log = bench.surveys.with_name("log")
 
     def running(step):
-        process = crackgeo.start("crackgeo", *words(bench), stderr=log.open("w"), stdout=-1)
+        # A shell makes its background jobs ignore Ctrl+C, and their children inherit that.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        options = {"stderr": log.open("w"), "stdout": -1, "preexec_fn": heed}
+        process = crackgeo.start("crackgeo", *words(bench), **options)
         crackgeo.until(lambda: step in log.read_text())
         family = psutil.Process(process.pid).children()
         return process, [child for child in family if "spawn_main" in str(child.cmdline())]

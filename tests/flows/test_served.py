@@ -43,6 +43,9 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, tin
         found = api.post("/flow_runs/filter").json()
         return {run["name"]: run["state"]["message"] for run in found if run["end_time"]}
 
+    def tables():
+        return [a for a in api.post("/artifacts/filter").json() if "Needs" in a["description"]]
+
     bench.fly(tiny, 0).run().fly(tiny, 1)
     alone = {"environment": {"PREFECT_HOME": str(log.with_name("home"))}, "stderr": log.open("w")}
     serving = crackgeo.start("crackgeo", "serve", catalog, "--port", port, **alone)
@@ -65,8 +68,8 @@ def test_a_schedule_an_upload_and_a_backfill_run_and_notify(crackgeo, bench, tin
         ]
         assert crackgeo.start("prefect", *event, environment=there).wait() == 0
         crackgeo.until(lambda: any("1 extended" in message["text"] for message in heard))
-        assert any("was due by" in message["text"] for message in heard)
-        (table,) = (a for a in api.post("/artifacts/filter").json() if "Needs" in a["description"])
+        crackgeo.until(lambda: any("was due by" in message["text"] for message in heard))
+        (table,) = crackgeo.until(tables)
         assert json.loads(table["data"])[1]["extended"] == 1
         assert api.post("/task_runs/count", json={}).json() < 40
 
