@@ -16,7 +16,8 @@ LIKELY, UNLIKELY = 0.5, 0.15
 SMOOTHING_STATIONS = 15  # to each side
 MIN_PARTING_PX = 2
 # A line's depth is the share of the ground's brightness that it has lost.
-MIN_STAIN_PX, MAX_STAIN_DEPTH, MIN_BOLD_DEPTH = 3.5, 0.5, 0.53
+MIN_FOLLOWED_DEPTH, MIN_BOLD_DEPTH = 0.38, 0.53
+MIN_STAIN_PX, MAX_STAIN_DEPTH = 3.5, 0.5
 # A logistic regression on the measures of `measure_pieces`, from `benchmarks.accuracy.confidence`.
 # Its sites have no true openings and no grass, so the last three weights were then set by hand.
 CONFIDENCE_WEIGHTS = {
@@ -136,16 +137,16 @@ def measure_marked(stations: pd.DataFrame, known: pd.DataFrame, gsd_m: float) ->
     marked = marked.assign(is_traced=1.0 * near(marked, traced, ON_LINE_PX * gsd_m))
     probability = marked["p_grown"].where(reopened, marked["p_grown_twice"])
     # The network may take a wide, clean crack for a shadow, but thin shadows are seldom so dark.
-    odds = probability * np.where(is_bold(marked) & (marked["p_sealed"] < UNLIKELY), BOLD_ODDS, 1)
+    odds = probability * np.where(
+        is_dark(marked, MIN_BOLD_DEPTH) & (marked["p_sealed"] < UNLIKELY), BOLD_ODDS, 1
+    )
     return measure_pieces(marked, odds / (odds + 1 - probability), gsd_m)
 
 
-def is_bold(stations: pd.DataFrame) -> Mask:
-    """Which stations are on a clear line that is under half as bright as its ground."""
+def is_dark(stations: pd.DataFrame, min_depth: float) -> Mask:
+    """Which stations are on a clear line that has lost `min_depth` of its ground's brightness."""
     depth = smooth_along(stations, stations["darkness_mm"] / stations["width_mm"])
-    return np.asarray(
-        (depth > MIN_BOLD_DEPTH) & (stations["clear"].eq(True) | stations["from_pair"])
-    )
+    return np.asarray((depth > min_depth) & (stations["clear"].eq(True) | stations["from_pair"]))
 
 
 def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:
@@ -155,7 +156,9 @@ def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:
     """
     paths = traced["path"].to_numpy()
     was_there = rolling_mean(paths, (traced["p_old"] + traced["p_sealed"]).to_numpy(), 2)
-    run = run_numbers(paths, fresh := on_growth | (is_bold(traced) & (was_there < UNLIKELY)))
+    run = run_numbers(
+        paths, fresh := on_growth | (is_dark(traced, MIN_FOLLOWED_DEPTH) & (was_there < UNLIKELY))
+    )
     return np.asarray(fresh & (np.bincount(run, on_growth) > np.bincount(run) / 4)[run])
 
 
@@ -193,7 +196,7 @@ def find_slow_growth(
     unreported = (today["confidence"] == 0) & ~near(today, reported, ON_LINE_PX * gsd_m)
     # The end of a faint line flickers, so there the network must have seen the last step too.
     is_fresh = ~near(today, known, ON_LINE_PX * gsd_m / 2)
-    is_fresh &= is_bold(today) | (today["p_added"] > UNLIKELY).to_numpy()
+    is_fresh &= is_dark(today, MIN_BOLD_DEPTH) | (today["p_added"] > UNLIKELY).to_numpy()
     lines = today.assign(is_traced=1.0, is_fresh=is_fresh)
     found = today[["confidence", "last_visible"]].copy()
     for epoch, look in reversed(list(looks.groupby("epoch"))):

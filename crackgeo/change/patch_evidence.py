@@ -94,11 +94,19 @@ class PatchEvidence:
             np.nan_to_num(self.latest[..., ADDED] + self.latest[..., OPENED]).clip(max=1)
         )
 
-    def too_narrow_for_tar(self) -> Mask:
-        """The network knows no scale, and takes a crack in very fine imagery for a band of tar."""
+    def rule_out_tar(self, found: FloatArray, surface: str) -> None:
+        """Count as crack what the network takes for tar where there can be none.
+
+        The network knows no scale, and in very fine imagery a crack is as wide as a band of tar.
+        On a slope, such a band may as well be a shadow, so it gets the lesser trust of `opened`.
+        """
         widths_px = rolling_mean(self.stations["path"].to_numpy(), self.widths_px, 30)
         is_narrow = 1000 * self.core.gsd_m * widths_px < NARROWEST_TAR_MM
-        return self.cells_near(self.points_px[is_narrow & (widths_px > WIDE_PX / 2)])
+        narrow = self.cells_near(self.points_px[is_narrow & (widths_px > WIDE_PX / 2)])
+        was_crack = found[..., OLD] + found[..., OPENED] > MIN_PROBABILITY
+        for kind, cells in (ADDED, narrow & ~was_crack), (OPENED, narrow | (surface == "slope")):
+            found[cells, kind] += found[cells, SEALED]
+            found[cells, SEALED] *= 0
 
     def needing_a_witness(self) -> Mask:
         """Ground or lines that no survey has shown yet, and growth that only one has shown."""
@@ -131,14 +139,7 @@ class PatchEvidence:
             wide = self.cells_near(self.points_px[is_wide & self.stations["clear"]])
             watched = self.watched & (self.witnesses == 0)
             found = compare_pair(models, self.now, earlier, blocks, wanted, wide, watched)
-            cannot_be_tar = self.too_narrow_for_tar() | (models.surface == "slope")
-            was_crack = found[..., OLD] + found[..., OPENED] > MIN_PROBABILITY
-            for kind, cells in (
-                (OPENED, cannot_be_tar & was_crack),
-                (ADDED, cannot_be_tar & ~was_crack),
-            ):
-                found[cells, kind] += found[cells, SEALED]
-            found[cannot_be_tar, SEALED] *= 0
+            self.rule_out_tar(found, models.surface)
             hidden = found[..., HIDDEN] > 0.5
             found[hidden] = np.nan
             seen = np.isfinite(found[..., ADDED])

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from crackgeo.catalog.sites import Ltccd
-from crackgeo.change.growth import LIKELY, UNLIKELY, smooth_along
+from crackgeo.change.growth import UNLIKELY, smooth_along
 from crackgeo.core.arrays import FloatArray
 from crackgeo.vectorize.measures import MIN_WIDTH_PX
 from crackgeo.vectorize.stations import cluster_points, is_between, xy
 
 MIN_WIDENED_PX, SAME_WIDENING_PX = 80, 50
+MIN_OPENED = 0.7  # for a width that has doubled. A slighter widening is harder to see
 
 
 def one_sided_spread(errors: FloatArray) -> float:
@@ -42,7 +43,8 @@ def find_widening(today: pd.DataFrame, gsd_m: float, rules: Ltccd) -> pd.DataFra
     limit_mm = np.fmax(limit_mm, 1.5 * scatter_mm)
     wider = (change_mm > limit_mm) & (steady(today["width_mm"]) >= MIN_WIDTH_PX * pixel_mm)
     wider &= steady(today["darkness_mm"]) > (1 + rules.eta) * steady(today["base_darkness_mm"])
-    wider &= today["parted"].to_numpy() | (steady(today["p_ever_opened"]) > LIKELY)
+    least_opened = MIN_OPENED * (change_mm / steady(today["base_width_mm"])).clip(max=1)
+    wider &= today["parted"].to_numpy() | (steady(today["p_ever_opened"]) > least_opened)
     wider &= ~(steady(today["p_sealed"]) > UNLIKELY)
 
     stretches = cluster_points(xy(today)[wider], SAME_WIDENING_PX * gsd_m)
