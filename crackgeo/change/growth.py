@@ -7,11 +7,19 @@ from scipy.special import expit, logit
 
 from crackgeo.change.schema import NO_EPOCH, Evidence
 from crackgeo.core.arrays import FloatArray, Mask
-from crackgeo.vectorize.stations import cluster_points, is_between, rolling_mean, run_numbers, xy
+from crackgeo.vectorize.stations import (
+    SPACING_PX,
+    cluster_points,
+    is_between,
+    rolling_mean,
+    run_numbers,
+    xy,
+)
 
 MIN_GROWTH_PX = 30  # grit and stains line up into anything shorter
 SAME_GROWTH_PX = 22  # pieces this close are judged together
 ON_LINE_PX = 3
+LONGEST_GAP_PX = 60
 LIKELY, UNLIKELY = 0.5, 0.15
 SMOOTHING_STATIONS = 15  # to each side
 MIN_PARTING_PX = 2
@@ -156,9 +164,12 @@ def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:
     """
     paths = traced["path"].to_numpy()
     was_there = rolling_mean(paths, (traced["p_old"] + traced["p_sealed"]).to_numpy(), 2)
-    run = run_numbers(
-        paths, fresh := on_growth | (is_dark(traced, MIN_FOLLOWED_DEPTH) & (was_there < UNLIKELY))
-    )
+    fresh = on_growth | (is_dark(traced, MIN_FOLLOWED_DEPTH) & (was_there < UNLIKELY))
+    # No survey shows the ground at a seam, but growth on both sides of one runs across it.
+    gap = run_numbers(paths, fresh)
+    is_short = np.bincount(gap)[gap] * SPACING_PX <= LONGEST_GAP_PX
+    fresh |= is_between(paths, fresh) & is_short & (np.bincount(gap, was_there > LIKELY) == 0)[gap]
+    run = run_numbers(paths, fresh)
     return np.asarray(fresh & (np.bincount(run, on_growth) > np.bincount(run) / 4)[run])
 
 

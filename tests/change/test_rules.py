@@ -139,6 +139,12 @@ def test_growth_follows_a_bold_line_on_over_ground_that_had_no_crack(history):
     assert history.tables["new_cracks"].length_m.tolist() == pytest.approx([1], abs=0.03)
 
 
+def test_growth_on_both_sides_of_a_seam_is_one_crack(history):
+    sides = growth((0, 0), (100, 0), {0: ADDED}), growth((140, 0), (240, 0), {0: ADDED})
+    history.survey().survey(Line((0, 0), (240, 0)), *sides)
+    assert history.tables["new_cracks"].length_m.tolist() == pytest.approx([1.2], abs=0.06)
+
+
 def test_a_crack_that_the_survey_before_last_showed_is_not_new(history):
     history.survey().survey().survey(growth((0, 0), (200, 0), {1: ADDED, 0: OLD}))
     assert history.events == []
