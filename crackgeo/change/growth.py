@@ -168,7 +168,8 @@ def follow_growth(traced: pd.DataFrame, on_growth: Mask) -> Mask:
     # No survey shows the ground at a seam, but growth on both sides of one runs across it.
     gap = run_numbers(paths, fresh)
     is_short = np.bincount(gap)[gap] * SPACING_PX <= LONGEST_GAP_PX
-    fresh |= is_between(paths, fresh) & is_short & (np.bincount(gap, was_there > LIKELY) == 0)[gap]
+    is_unseen = np.bincount(gap, traced["last_visible"] == NO_EPOCH) > np.bincount(gap) / 2
+    fresh |= is_between(paths, fresh) & is_short & is_unseen[gap]
     run = run_numbers(paths, fresh)
     return np.asarray(fresh & (np.bincount(run, on_growth) > np.bincount(run) / 4)[run])
 
