@@ -33,6 +33,7 @@ PARTS = ("plain", "days", "unchanged", "tracer", "widths")
 PHOTO_LISTS = Path(__file__).with_name("photos")
 # Rows and columns of photos. A site with growth has 37 megapixels and about 100 events.
 GROWING_SIZE, UNCHANGED_SIZE = (16, 9), (8, 4)
+UNCHANGED_SEED = 21
 
 
 def parse_options() -> argparse.Namespace:
@@ -43,7 +44,7 @@ def parse_options() -> argparse.Namespace:
     add("crackx", type=Path)
     add("work", type=Path)
     add("parts", nargs="*", metavar="PART")
-    add("--seeds", type=int, nargs="+", default=[21, 22, 23], help="`unchanged` uses the first")
+    add("--seeds", type=int, nargs="+", default=[22, 23, 24], help="of the sites with growth")
     add("--rows", type=int, help="of photos in each site, for a quicker run")
     add("--cols", type=int)
     add("--photos", choices=("report", "tune"), default="report", help="tune only on `tune`")
@@ -61,7 +62,7 @@ def list_recipes(part: str, options: argparse.Namespace) -> list[Recipe]:
     size = options.rows or rows, options.cols or cols
     if part == "unchanged":
         conditions = [(), *((day,) for day in DAYS)]
-        return [Recipe(options.seeds[0], *size, days, growth=False) for days in conditions]
+        return [Recipe(UNCHANGED_SEED, *size, days, growth=False) for days in conditions]
     days = tuple(DAYS) if part == "days" else ()
     return [Recipe(seed, *size, days) for seed in options.seeds]
 
