@@ -69,7 +69,9 @@ def find_split_parts(known: pd.DataFrame, growing: IntArray, gsd_m: float) -> In
     """
     parts, label = np.full(len(known), NO_NUMBER), 0
     current = known.reset_index(drop=True).query("current")
-    share = current.groupby("number")["repaired"].transform("mean")
+    # Line under a new cover counts neither way until the next survey shows what the cover is.
+    decided = current[current["repaired"] | (current["covered_at"] == NO_EPOCH)]
+    share = current["number"].map(decided.groupby("number")["repaired"].mean()).astype(float)
     is_open = (share <= REPAIRED_SHARE) | current["number"].isin(growing)
     for _, crack in current[(share > 0) & is_open].groupby("number"):
         whole = cluster_points(xy(crack), SAME_CRACK_PX * gsd_m)

@@ -54,7 +54,10 @@ def test_a_resurfaced_crack_is_repaired_and_may_come_through_again(bench):
         repaint(bench, survey, resurface(np.s_[60:860]))
     repaint(bench, 3, lambda image: cv2.polylines(image, [line], False, (30,) * 3, 2))
     story = bench.run()["observations"].query("crack_id == 'C1'")
-    assert story.status.tolist() == ["baseline", "repaired", "repaired", "extended"]
+    baseline, covered, *later = story.status
+    assert covered in ("repaired", "not_observed")  # a second survey tells paving from a vehicle
+    assert [baseline, *later] == ["baseline", "repaired", "extended"]
+    assert bench["lineage"].empty
 
 
 @pytest.mark.slow
