@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 import torch
+from distributed import Client
 
 from crackgeo.core import workers
 from crackgeo.core.errors import ClusterError
@@ -24,6 +25,8 @@ def test_it_gives_the_local_result_keeps_nothing_and_is_missed_when_gone(
     try:
         address = json.loads(crackgeo.until(lambda: card.exists() and card.read_text()))["address"]
         processes += [crackgeo.start("dask", "worker", "--nthreads", 1, *quiet) for _ in "ab"]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
         with workers.Workers("cuda", address) as pool, pytest.raises(ClusterError, match="a GPU"):
             pool.map(abs, [1], "", model=True)
         words = "run", remote.surveys, "--output", remote.store.folder.parent
